@@ -8,6 +8,7 @@ package codec
 import (
 	"encoding/binary"
 	"errors"
+	"math"
 
 	"github.com/fxamacker/cbor/v2"
 )
@@ -69,9 +70,14 @@ func (r *Reader) Bytes() []byte {
 func (r *Reader) fail() { r.Rest, r.Err = nil, ErrMalformed }
 
 // Names and routing keys are arbitrary bytes, so strings are stored as byte strings.
+// The decoder's limits are lifted, since whatever was stored must load again.
 var (
 	encoder = must(cbor.EncOptions{String: cbor.StringToByteString}.EncMode())
-	decoder = must(cbor.DecOptions{ByteStringToString: cbor.ByteStringToStringAllowed}.DecMode())
+	decoder = must(cbor.DecOptions{
+		ByteStringToString: cbor.ByteStringToStringAllowed,
+		MaxArrayElements:   math.MaxInt32,
+		MaxMapPairs:        math.MaxInt32,
+	}.DecMode())
 )
 
 // Marshal encodes a struct of plain fields.

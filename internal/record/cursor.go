@@ -45,7 +45,10 @@ func (c *Cursor) Next(r *Record) error {
 	r.Value = fields.bytes()
 	fields.varint() // header count
 	r.headers = fields
-	return fields.err
+	if fields.err != nil {
+		c.fail()
+	}
+	return c.err
 }
 
 func (c *Cursor) varint() int64 {

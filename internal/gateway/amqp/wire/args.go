@@ -83,7 +83,9 @@ var zeros [8]byte
 
 func (a *Args) take(n uint32) []byte {
 	if uint64(n) > uint64(len(a.rest)) {
-		a.rest, a.err = nil, errTruncated
+		if a.rest = nil; a.err == nil {
+			a.err = errTruncated
+		}
 		return zeros[:min(n, 8)]
 	}
 	b := a.rest[:n:n]
@@ -125,7 +127,9 @@ func (a *Args) LongBytes() []byte { return a.take(a.Uint32()) }
 func (a *Args) Table() field.Table {
 	t := field.Table(a.LongBytes())
 	if a.err == nil {
-		a.err = t.Validate()
+		if a.err = t.Validate(); a.err != nil {
+			a.rest = nil
+		}
 	}
 	return t
 }
