@@ -1,0 +1,7 @@
+//go:build !linux
+
+package bench
+
+import "context"
+
+func newTimer(ctx context.Context) timer { return newRuntimeTimer(ctx) }
