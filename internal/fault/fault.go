@@ -19,8 +19,8 @@ const (
 	Denied                   // the user may not do this
 	Locked                   // another connection owns the thing
 	Precondition             // the request is invalid, or conflicts with what exists
+	Malformed                // the request cannot be decoded
 	NotAllowed               // the client broke a rule that ends its session
-	Unsupported              // Ferry does not offer this
 	Stopped                  // the broker is shutting down
 )
 

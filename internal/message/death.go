@@ -40,6 +40,11 @@ func (p *Properties) RecordDeath(e Envelope, d Death) {
 	p.Clear(Expiration) // or it would expire again wherever it goes
 }
 
+// ForgetDeaths drops the history from the headers.
+func (p *Properties) ForgetDeaths() {
+	p.Set(Headers, p.Headers().Without(deathsHeader).Without("x-first-death-reason"))
+}
+
 func (p *Properties) newDeath(e Envelope, d Death) field.Table {
 	keys := field.Array{}.Append(field.String(e.RoutingKey()))
 	for _, key := range AppendKeys(nil, p.Headers().Get(HeaderCC).Array()) {

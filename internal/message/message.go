@@ -16,6 +16,7 @@ import (
 const (
 	envelopeHeader = "amqp"
 	blindHeader    = "amqp-bcc"
+	diedHeader     = "amqp-died"
 )
 
 // Message is a body with its envelope.
@@ -24,6 +25,9 @@ type Message struct {
 	Body     []byte
 	// Blind holds routing keys that no consumer may see.
 	Blind field.Array
+	// Died says that the history of deaths in the headers is the broker's own,
+	// not one that a client copied from an earlier message.
+	Died bool
 }
 
 // Envelope is an exchange name and a routing key, each after a length byte,
@@ -59,12 +63,14 @@ func (e Envelope) WithProperties(p *Properties) Envelope {
 
 // AppendTo adds m to a batch.
 func (m *Message) AppendTo(b *record.Builder) {
-	envelope := record.Header{Name: envelopeHeader, Value: m.Envelope}
-	if len(m.Blind) == 0 {
-		b.Append(m.Body, envelope)
-	} else {
-		b.Append(m.Body, envelope, record.Header{Name: blindHeader, Value: m.Blind})
+	headers := append(make([]record.Header, 0, 3), record.Header{Name: envelopeHeader, Value: m.Envelope})
+	if len(m.Blind) > 0 {
+		headers = append(headers, record.Header{Name: blindHeader, Value: m.Blind})
 	}
+	if m.Died {
+		headers = append(headers, record.Header{Name: diedHeader})
+	}
+	b.Append(m.Body, headers...)
 }
 
 var errNoEnvelope = errors.New("stored record has no envelope")
@@ -75,11 +81,21 @@ func (m *Message) Read(c *record.Cursor) error {
 	if err := c.Next(&r); err != nil {
 		return err
 	}
-	e := r.Header(envelopeHeader)
+	*m = Message{Body: r.Value}
+	for name, value := range r.Headers {
+		switch string(name) {
+		case envelopeHeader:
+			m.Envelope = value
+		case blindHeader:
+			m.Blind = value
+		case diedHeader:
+			m.Died = true
+		}
+	}
+	e := m.Envelope
 	if len(e) < 2 || int(e[0])+2 > len(e) || int(e[0])+2+int(e[1+int(e[0])]) > len(e) {
 		return errNoEnvelope
 	}
-	m.Envelope, m.Body, m.Blind = e, r.Value, r.Header(blindHeader)
 	return nil
 }
 

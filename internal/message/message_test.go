@@ -44,7 +44,7 @@ func TestMessagesRoundTrip(t *testing.T) {
 	data := rapid.SliceOfN(rapid.Byte(), 0, 100)
 	messages := rapid.Custom(func(t *rapid.T) Message {
 		e := append(AppendAddress(nil, data.Draw(t, "exchange"), data.Draw(t, "key")), sampleProperties...)
-		return Message{e, data.Draw(t, "body"), data.Draw(t, "blind")}
+		return Message{e, data.Draw(t, "body"), data.Draw(t, "blind"), rapid.Bool().Draw(t, "died")}
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		written := rapid.SliceOfN(messages, 1, 5).Draw(t, "messages")
@@ -52,7 +52,7 @@ func TestMessagesRoundTrip(t *testing.T) {
 		var got Message // reused, so that a leftover would show
 		for _, want := range written {
 			if err := got.Read(&c); err != nil || !got.equal(want) {
-				t.Fatalf("got %q and error %v, want %q", got, err, want)
+				t.Fatalf("got %+v and error %v, want %+v", got, err, want)
 			}
 		}
 	})
@@ -76,7 +76,7 @@ func TestAppendKeysTakesOnlyStrings(t *testing.T) {
 
 func FuzzRead(f *testing.F) {
 	e := append(AppendAddress(nil, "exchange", "key"), sampleProperties...)
-	f.Add([]byte(batchOf(Message{e, []byte("body"), nil}, Message{e, nil, field.Array("V")})[record.HeaderSize:]))
+	f.Add([]byte(batchOf(Message{e, []byte("body"), nil, false}, Message{e, nil, field.Array("V"), true})[record.HeaderSize:]))
 	f.Fuzz(func(t *testing.T, records []byte) {
 		c := record.Batch(append(make([]byte, record.HeaderSize), records...)).Records()
 		for m := (Message{}); m.Read(&c) == nil; {

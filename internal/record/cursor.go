@@ -8,14 +8,13 @@ type Record struct {
 	headers    Cursor
 }
 
-// Header returns the value of the first header of that name, or nil.
-func (r *Record) Header(name string) []byte {
+// Headers yields each header's name and value.
+func (r *Record) Headers(yield func(name, value []byte) bool) {
 	for c := r.headers; len(c.rest) > 0; {
-		if n, value := c.bytes(), c.bytes(); string(n) == name {
-			return value
+		if name, value := c.bytes(), c.bytes(); !yield(name, value) {
+			return
 		}
 	}
-	return nil
 }
 
 // Cursor walks the records of a batch. Its first error sticks.

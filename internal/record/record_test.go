@@ -84,7 +84,7 @@ func TestBatchRoundTrip(t *testing.T) {
 		var r Record
 		for _, want := range values[skipped:] {
 			err := c.Next(&r)
-			if err != nil || !bytes.Equal(r.Value, want) || !bytes.Equal(r.Header("half"), want[:len(want)/2]) || r.Header("absent") != nil {
+			if err != nil || !bytes.Equal(r.Value, want) || !bytes.Equal(header(&r, "half"), want[:len(want)/2]) || header(&r, "absent") != nil {
 				t.Fatalf("got %+v and error %v, want the value %x", r, err, want)
 			}
 		}
@@ -121,7 +121,7 @@ func FuzzCursor(f *testing.F) {
 		reader, skipper := Cursor{rest: b}, Cursor{rest: b}
 		var r Record
 		for before := len(b); reader.Next(&r) == nil; before = len(reader.rest) {
-			if held := len(r.Key) + len(r.Value) + len(r.Header("k")); held >= before-len(reader.rest) {
+			if held := len(r.Key) + len(r.Value) + len(header(&r, "k")); held >= before-len(reader.rest) {
 				t.Fatalf("a record of %d bytes holds %d", before-len(reader.rest), held)
 			}
 			if skipper.Skip(1); len(skipper.rest) != len(reader.rest) {
@@ -129,4 +129,13 @@ func FuzzCursor(f *testing.F) {
 			}
 		}
 	})
+}
+
+func header(r *Record, name string) []byte {
+	for n, value := range r.Headers {
+		if string(n) == name {
+			return value
+		}
+	}
+	return nil
 }

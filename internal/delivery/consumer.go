@@ -1,0 +1,234 @@
+package delivery
+
+import (
+	"slices"
+
+	"github.com/ferrymq/ferry/internal/partition"
+	"github.com/ferrymq/ferry/internal/runs"
+)
+
+// Sink receives a consumer's messages. It is called with the shard locked, so it
+// must not block or call back.
+type Sink interface {
+	// Deliver hands over messages. The sink calls Sent once it has passed them on.
+	Deliver(Span)
+	// Cancelled says that the queue was deleted.
+	Cancelled()
+}
+
+// Options says how a consumer wants its messages.
+type Options struct {
+	// Prefetch is how many messages it may hold unacknowledged; zero is any number.
+	Prefetch int
+	// Shared is a further limit that it shares with other consumers, or nil.
+	Shared *Credit
+	// AutoAck acknowledges each message as it is sent, and ignores both limits.
+	AutoAck   bool
+	Exclusive bool
+	Priority  int64
+}
+
+// Consumer holds messages of one queue until it settles or releases them.
+type Consumer struct {
+	Options
+	queue      *Queue
+	sink       Sink
+	held       runs.Set
+	unsent     int // weight of the spans that the sink has yet to send
+	subscribed bool
+	started    bool // by the first Resume
+	willing    bool
+}
+
+// window bounds the weight of a consumer's unsent spans, so that one that is slow
+// to read gets no more, whatever its prefetch.
+const window = 1 << 20
+
+// weight is about what n of an entry's messages take on the wire.
+func weight(e *partition.Entry, n uint64) int {
+	const overhead = 128
+	return int(n * (uint64(e.Extent.Size)/e.Len() + overhead))
+}
+
+// Consume subscribes a sink. Deliveries begin with Resume.
+func (q *Queue) Consume(sink Sink, opts Options) (*Consumer, error) {
+	q.machine.shard.Lock()
+	defer q.machine.shard.Unlock()
+	if q.closed {
+		return nil, ErrClosed
+	}
+	if len(q.consumers) > 0 && (opts.Exclusive || q.consumers[0].Exclusive) || opts.Exclusive && q.settings.SingleActive {
+		return nil, ErrExclusive
+	}
+	if opts.AutoAck {
+		opts.Prefetch, opts.Shared = 0, nil
+	}
+	c := &Consumer{Options: opts, queue: q, sink: sink, subscribed: true}
+	q.consumers = append(q.consumers, c)
+	return c, nil
+}
+
+// Getter returns a consumer that receives nothing unless it calls Get.
+func (q *Queue) Getter(autoAck bool) *Consumer {
+	return &Consumer{Options: Options{AutoAck: autoAck}, queue: q}
+}
+
+// Queue returns the queue that c consumes from.
+func (c *Consumer) Queue() *Queue { return c.queue }
+
+// Get takes the next message, if there is one, and says how many are left.
+func (c *Consumer) Get() (span Span, left int, err error) {
+	q := c.lock()
+	defer c.unlock()
+	if q.closed {
+		return Span{}, 0, ErrClosed
+	}
+	q.lastUsed = q.machine.now()
+	if q.expire() && q.ready.Len() > 0 {
+		e, part := q.next()
+		span = q.lease(c, e, part.Prefix(1))
+		q.enforce()
+	}
+	return span, int(q.ready.Len()), nil
+}
+
+func (c *Consumer) lock() *Queue {
+	c.queue.machine.shard.Lock()
+	return c.queue
+}
+
+func (c *Consumer) unlock() { c.queue.machine.shard.Unlock() }
+
+// credit reserves room for up to n of an entry's messages, and returns how many.
+func (c *Consumer) credit(n uint64, e *partition.Entry) uint64 {
+	if c.unsent >= window {
+		return 0
+	}
+	n = min(n, uint64((window-c.unsent)/weight(e, 1)+1))
+	if limit := uint64(c.Prefetch); limit > 0 {
+		n = min(n, limit-min(limit, c.held.Len()))
+	}
+	return c.Shared.take(c, n)
+}
+
+func (c *Consumer) hold(span Span, reserved uint64) {
+	c.held.Add(span.Range)
+	c.unsent += span.weight
+	c.Shared.refund(reserved - span.Len())
+}
+
+// Resume offers c messages again, after whatever kept it from them has changed.
+func (c *Consumer) Resume() {
+	c.lock()
+	defer c.unlock()
+	c.started = true
+	c.resume()
+}
+
+func (c *Consumer) resume() {
+	q := c.queue
+	if c.subscribed && c.started && !c.willing && (!q.settings.SingleActive || q.consumers[0] == c) {
+		q.enlist(c)
+	}
+	q.serve()
+}
+
+// SetPrefetch changes the consumer's own limit.
+func (c *Consumer) SetPrefetch(n int) {
+	c.lock()
+	defer c.unlock()
+	if !c.AutoAck {
+		c.Prefetch = n
+		c.resume()
+	}
+}
+
+// Sent reports that the sink has passed on a span.
+func (c *Consumer) Sent(span Span) {
+	c.lock()
+	defer c.unlock()
+	wasFull := c.unsent >= window
+	if c.unsent -= span.weight; c.AutoAck {
+		c.settle(span.Range, Ack)
+	}
+	if wasFull {
+		c.resume()
+	}
+}
+
+// Verdict is what a consumer makes of a message.
+type Verdict uint8
+
+// The verdicts.
+const (
+	Ack     Verdict = iota
+	Requeue         // deliver it again
+	Reject          // dead-letter it, or drop it
+	Settled         // the caller has removed it with a command of its own
+)
+
+// Settle gives a verdict on whichever messages in r the consumer holds.
+func (c *Consumer) Settle(r runs.Range, v Verdict) {
+	c.lock()
+	freed := c.settle(r, v)
+	c.resume()
+	c.unlock()
+	c.Shared.give(freed)
+}
+
+func (c *Consumer) settle(r runs.Range, v Verdict) (freed uint64) {
+	q := c.queue
+	for run := range c.held.Within(r) {
+		if q.dropped {
+			break
+		}
+		switch v {
+		case Ack:
+			q.machine.note(opSettle, q.ID, run.Start, run.Len())
+		case Requeue:
+			q.requeue(run.Range)
+		case Reject:
+			q.kill(run.Range, Rejected)
+		case Settled:
+		}
+	}
+	return c.held.Delete(r)
+}
+
+// Cancel ends deliveries. The consumer keeps what it holds until it settles it.
+// Cancel reports whether that closed an auto-delete queue, which the caller must delete.
+func (c *Consumer) Cancel() (closed bool) {
+	q := c.lock()
+	defer c.unlock()
+	if !c.subscribed {
+		return false
+	}
+	isThis := func(other *Consumer) bool { return other == c }
+	c.subscribed, c.willing = false, false
+	q.consumers, q.willing = slices.DeleteFunc(q.consumers, isThis), slices.DeleteFunc(q.willing, isThis)
+	if len(q.consumers) > 0 {
+		return false
+	}
+	q.retractMarks()
+	q.lastUsed = q.machine.now()
+	q.watchIdleness()
+	closed = q.settings.AutoDelete && !q.closed
+	q.closed = q.closed || closed
+	return closed
+}
+
+// Release requeues all that a cancelled consumer holds, and lets the next
+// consumer of a single-active queue take over.
+func (c *Consumer) Release() {
+	c.Settle(runs.Everything, Requeue)
+	c.HandOver()
+}
+
+// HandOver lets the next consumer of a single-active queue take over from a cancelled one.
+func (c *Consumer) HandOver() {
+	q := c.lock()
+	defer c.unlock()
+	if q.settings.SingleActive && len(q.consumers) > 0 {
+		q.consumers[0].resume()
+	}
+}

@@ -1,0 +1,186 @@
+// Package journal is a node's one append-only log: the Raft log of every shard
+// and the only copy of every payload.
+//
+// The log is a sequence of numbered frames in preallocated segment files. A
+// frame is durable once Sync returns. Each frame names the last one that was
+// durable when it was written, which lets recovery tell a torn tail from
+// corruption. A segment is synced before the next is begun.
+//
+// One goroutine appends and syncs. Any goroutine may read and remove.
+package journal
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// Extent is a run of bytes in the journal. It has meaning only on this node.
+type Extent struct {
+	Segment      uint64
+	Offset, Size uint32
+}
+
+// Slice returns the part of e that starts at from.
+func (e Extent) Slice(from, size int) Extent {
+	return Extent{e.Segment, e.Offset + uint32(from), uint32(size)}
+}
+
+// Position is where a frame starts, and its number.
+type Position struct {
+	Segment uint64
+	Offset  uint32
+	Frame   uint64
+}
+
+// FrameAt returns the position of the frame with that body and number.
+func FrameAt(body Extent, number uint64) Position {
+	return Position{body.Segment, body.Offset - frameHeaderSize, number}
+}
+
+// Options configures a journal.
+type Options struct {
+	FS          vfs.FS
+	Dir         string
+	SegmentSize int
+	Log         *slog.Logger
+}
+
+// ErrGone reports a read from a segment that was removed. Whatever was still
+// live in it has a new extent.
+var ErrGone = errors.New("journal segment was reclaimed")
+
+// Journal is an open log.
+type Journal struct {
+	opts Options
+
+	// The appender's own.
+	active *segment
+	end    Position
+	synced uint64        // the last durable frame
+	broken error         // the sync that failed
+	next   chan prepared // the coming segment, once asked for
+
+	mu       sync.RWMutex
+	segments map[uint64]*segment
+	spares   []*segment
+}
+
+// End returns where the next frame goes.
+func (j *Journal) End() Position { return j.end }
+
+// Synced returns the number of the last durable frame.
+func (j *Journal) Synced() uint64 { return j.synced }
+
+// Append writes a frame and returns the extent of its body. After an error for
+// which datadir.IsFull holds, the same frame may be appended again.
+func (j *Journal) Append(f *Frame) (Extent, error) {
+	size := framedSize(f.size)
+	if j.end.Offset > segmentHeaderSize && int64(j.end.Offset)+size > j.active.size {
+		if err := j.roll(); err != nil {
+			return Extent{}, err
+		}
+	}
+	at := int64(j.end.Offset)
+	for _, part := range f.seal(j.active.salt, j.end, j.synced) {
+		if _, err := j.active.file.WriteAt(part, at); err != nil {
+			return Extent{}, fmt.Errorf("write %s: %w", j.active.path, err)
+		}
+		at += int64(len(part))
+	}
+	if err := j.active.fillAhead(at, size); err != nil {
+		return Extent{}, err
+	}
+	body := Extent{j.end.Segment, j.end.Offset + frameHeaderSize, uint32(f.size)}
+	j.end.Offset += uint32(size)
+	j.end.Frame++
+	if at > j.active.size/2 {
+		j.prepareNext()
+	}
+	return body, nil
+}
+
+// Sync makes every appended frame durable. A failure is final: the kernel may
+// have dropped the unwritten pages, and a second sync would then succeed falsely.
+func (j *Journal) Sync() error {
+	if j.broken != nil || j.synced == j.end.Frame-1 {
+		return j.broken
+	}
+	if err := j.active.file.SyncData(); err != nil {
+		j.broken = finalError("sync "+j.active.path, err)
+		return j.broken
+	}
+	j.synced = j.end.Frame - 1
+	return nil
+}
+
+// finalError hides its cause from errors.Is, so that no caller takes a failed
+// sync for a full disk and tries again.
+func finalError(what string, cause error) error { return errors.New(what + ": " + cause.Error()) }
+
+func (j *Journal) roll() error {
+	if err := j.Sync(); err != nil {
+		return err
+	}
+	j.prepareNext()
+	next := <-j.next
+	if j.next = nil; next.err != nil {
+		return next.err
+	}
+	j.mu.Lock()
+	j.segments[next.id] = next.segment
+	j.mu.Unlock()
+	j.active = next.segment
+	j.end.Segment, j.end.Offset = next.id, segmentHeaderSize
+	return nil
+}
+
+// Read fills buf, which has the extent's size.
+func (j *Journal) Read(e Extent, buf []byte) error {
+	j.mu.RLock()
+	s := j.segments[e.Segment]
+	if s != nil {
+		s.readers.Add(1)
+		defer s.readers.Done()
+	}
+	j.mu.RUnlock()
+	if s == nil {
+		return ErrGone
+	}
+	if _, err := s.file.ReadAt(buf, int64(e.Offset)); err != nil {
+		return j.Damaged(e, err)
+	}
+	return nil
+}
+
+// Damaged returns the error for bad bytes at e, which names file and position.
+func (j *Journal) Damaged(e Extent, cause error) error {
+	return fmt.Errorf("journal is corrupt: %s at byte %d: %w", j.path(e.Segment), e.Offset, cause)
+}
+
+// Segments returns the ids of the segments in use, in order.
+func (j *Journal) Segments() []uint64 {
+	j.mu.RLock()
+	defer j.mu.RUnlock()
+	return slices.Sorted(maps.Keys(j.segments))
+}
+
+// Close closes the files without syncing.
+func (j *Journal) Close() error {
+	all := slices.Collect(maps.Values(j.segments))
+	if j.next != nil {
+		if next := <-j.next; next.err == nil {
+			all = append(all, next.segment)
+		}
+	}
+	err := j.DropSpares()
+	for _, s := range all {
+		err = errors.Join(err, s.file.Close())
+	}
+	return err
+}

@@ -1,0 +1,269 @@
+package shard
+
+import (
+	"fmt"
+	"time"
+
+	"go.etcd.io/raft/v3"
+
+	"github.com/ferrymq/ferry/internal/codec"
+	"github.com/ferrymq/ferry/internal/datadir"
+	"github.com/ferrymq/ferry/internal/journal"
+)
+
+// A frame's body is a sequence of items, all varints and length-prefixed bytes.
+const (
+	itemEntry     = 1 // shard, term, index, count, then that many commands
+	itemHardState = 2 // shard, term, vote, commit
+	itemPayload   = 3 // bytes that replay ignores: the Local shard's, or a rewrite's
+)
+
+const (
+	// noteDelay is the longest that a Note waits for a round.
+	noteDelay = 5 * time.Millisecond
+	// entryBytes ends an entry, so that one shard's bulk cannot stall the others.
+	entryBytes = 4 << 20
+	// maxPending is how many writes a shard may keep in memory before it saves.
+	maxPending = 4096
+)
+
+// work is one shard's part in a round.
+type work struct {
+	shard     *Shard
+	proposals []proposal
+	ready     raft.Ready
+}
+
+// round commits and applies what is waiting. It reports whether there was any.
+func (n *Node) round() (busy bool, err error) {
+	if err := n.gather(); err != nil || len(n.work) == 0 {
+		return false, err
+	}
+	mustSync := false
+	n.frame.Reset()
+	for i := range n.work {
+		mustSync = n.work[i].encode(&n.frame) || mustSync
+	}
+	if n.frame.Size() > 0 {
+		at, body, err := n.appendWhenThereIsRoom()
+		if err != nil {
+			return false, err
+		}
+		for i := range n.work {
+			if err := n.work[i].stored(at, body); err != nil {
+				return false, err
+			}
+		}
+	}
+	// The Local shard comes first in n.work, and does not wait for the sync.
+	for i := range n.work {
+		w := &n.work[i]
+		if w.shard.log != nil && mustSync {
+			if err := n.journal.Sync(); err != nil {
+				return false, err
+			}
+		}
+		if err := w.finish(); err != nil {
+			return false, err
+		}
+	}
+	return true, n.afterRound()
+}
+
+// gather takes each shard's waiting proposals and offers them to Raft as one entry.
+func (n *Node) gather() error {
+	clear(n.work)
+	n.work = n.work[:0]
+	n.mu.Lock()
+	for _, s := range n.shards {
+		if s.log != nil && !s.log.leads {
+			n.work = append(n.work, work{shard: s})
+		} else if len(s.inbox) > 0 {
+			n.work = append(n.work, work{shard: s, proposals: s.takeInbox()})
+		}
+	}
+	n.mu.Unlock()
+	for i := range n.work {
+		w := &n.work[i]
+		n.commands += len(w.proposals)
+		if w.shard.log == nil {
+			continue
+		}
+		if len(w.proposals) > 0 {
+			if err := w.shard.log.raft.Propose(commandsFollow); err != nil {
+				return fmt.Errorf("shard %d: %w", w.shard.ID, err)
+			}
+		}
+		w.ready = w.shard.log.raft.Ready()
+	}
+	return nil
+}
+
+func (s *Shard) takeInbox() []proposal {
+	count := 0
+	for size := 0; count < len(s.inbox) && size < entryBytes; count++ {
+		size += len(s.inbox[count].Data)
+	}
+	taken, rest := s.inbox[:count], s.inbox[count:]
+	s.inbox, s.spare = append(s.spare, rest...), nil
+	if clear(rest); len(rest) > 0 {
+		signal(s.node.wake)
+	}
+	return taken
+}
+
+// encode adds the work to the frame, and reports whether it must be synced. Each
+// command's extent is relative to the frame's body until the frame is stored.
+func (w *work) encode(f *journal.Frame) (mustSync bool) {
+	add := func(p *proposal) { p.At = journal.Extent{}.Slice(f.AddBytes(p.Data), len(p.Data)) }
+	l, id := w.shard.log, uint64(w.shard.ID)
+	if l == nil {
+		for i := range w.proposals {
+			f.AddUints(itemPayload)
+			add(&w.proposals[i])
+		}
+		return false
+	}
+	for _, e := range w.ready.Entries {
+		proposals := w.proposalsOf(e.GetData())
+		f.AddUints(itemEntry, id, e.GetTerm(), e.GetIndex(), uint64(len(proposals)))
+		for i := range proposals {
+			add(&proposals[i])
+		}
+	}
+	if w.ready.MustSync {
+		term, vote := w.vote()
+		f.AddUints(itemHardState, id, term, vote, l.commit)
+	}
+	return w.ready.MustSync
+}
+
+func (w *work) proposalsOf(raftData []byte) []proposal {
+	if len(raftData) == 0 {
+		return nil
+	}
+	return w.proposals
+}
+
+func (w *work) vote() (term, vote uint64) {
+	if hard := w.ready.HardState; hard != nil {
+		return hard.GetTerm(), hard.GetVote()
+	}
+	return w.shard.log.progress.Term, w.shard.log.Vote
+}
+
+// stored records where the frame went.
+func (w *work) stored(frame journal.Position, body journal.Extent) error {
+	for i := range w.proposals {
+		at := &w.proposals[i].At
+		*at = body.Slice(int(at.Offset), int(at.Size))
+	}
+	l := w.shard.log
+	if l == nil {
+		return nil
+	}
+	l.progress.Term, l.Vote = w.vote()
+	w.shard.unsaved = true
+	for _, e := range w.ready.Entries {
+		if err := l.append(entry{e.GetTerm(), e.GetIndex(), w.proposalsOf(e.GetData()), frame}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// finish tells Raft that the work is durable, and applies what that commits.
+func (w *work) finish() error {
+	s, l := w.shard, w.shard.log
+	if l == nil {
+		return s.apply(w.proposals)
+	}
+	l.raft.Advance(w.ready)
+	// A sole voter commits on its own sync. Unless it is in an election, which the
+	// next round carries on, that leaves nothing new to store.
+	status := l.raft.BasicStatus()
+	if status.RaftState != raft.StateLeader || status.GetCommit() <= l.commit {
+		return nil
+	}
+	committed := l.raft.Ready()
+	l.commit, l.leads = status.GetCommit(), true
+	err := s.applyThrough(l.commit)
+	l.raft.Advance(committed)
+	return err
+}
+
+// appendWhenThereIsRoom appends the round's frame. On a full disk it keeps
+// serving the housekeeper, whose work is what frees space.
+func (n *Node) appendWhenThereIsRoom() (journal.Position, journal.Extent, error) {
+	for {
+		number := n.journal.End().Frame
+		body, err := n.journal.Append(&n.frame)
+		if !datadir.IsFull(err) {
+			n.appended += int(body.Size)
+			return journal.FrameAt(body, number), body, err
+		}
+		signal(n.chores)
+		select {
+		case task := <-n.tasks:
+			task()
+		case <-time.After(50 * time.Millisecond):
+		case <-n.closing:
+			return journal.Position{}, body, err
+		case <-n.failed:
+			return journal.Position{}, body, n.Err()
+		}
+	}
+}
+
+func (n *Node) afterRound() error {
+	for _, w := range n.work {
+		if w.shard.Space.Pending() > maxPending {
+			if err := w.shard.save(); err != nil {
+				return err
+			}
+		}
+	}
+	n.frame.Reset() // lets go of large payloads
+	n.rounds.Add(1)
+	if n.appended >= n.opts.SegmentSize || n.commands >= checkpointCommands {
+		n.appended, n.commands = 0, 0
+		n.checkpointDue.Store(true)
+		signal(n.chores)
+	}
+	return nil
+}
+
+// replay takes in one frame of the journal after a restart.
+func (n *Node) replay(frame journal.Position, body []byte, at journal.Extent) error {
+	r := codec.Reader{Rest: body}
+	for r.More() {
+		item := r.Uint()
+		if item == itemPayload {
+			r.Bytes()
+			continue
+		}
+		s := n.Shard(ID(r.Uint()))
+		if s == nil || s.log == nil {
+			return fmt.Errorf("item %d names an unknown shard", item)
+		}
+		var err error
+		switch l := s.log; item {
+		case itemEntry:
+			e := entry{term: r.Uint(), index: r.Uint(), proposals: make([]proposal, r.Count()), frame: frame}
+			for i := range e.proposals {
+				data := r.Bytes()
+				e.proposals[i].Command = Command{data, at.Slice(len(body)-len(r.Rest)-len(data), len(data))}
+			}
+			err = l.append(e)
+		case itemHardState:
+			l.progress.Term, l.Vote, l.commit = r.Uint(), r.Uint(), r.Uint()
+			err = s.applyThrough(l.commit)
+		default:
+			err = fmt.Errorf("unknown item %d", item)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return r.Err
+}
