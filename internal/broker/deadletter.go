@@ -69,7 +69,8 @@ func (m *mover) start() {
 			case <-m.wake:
 				m.turn()
 			case <-m.quit:
-				for deadline := time.Now().Add(stopGrace); m.turn() && time.Now().Before(deadline); {
+				for more, deadline := true, time.Now().Add(stopGrace); more && time.Now().Before(deadline); {
+					more = m.turn()
 				}
 				return
 			}

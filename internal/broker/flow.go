@@ -133,6 +133,7 @@ func (s *Session) AwaitPublishes() {
 	f := &s.broker.flow
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for s.account.used > s.account.held && !f.await(s) {
+	for ended := false; !ended && s.account.used > s.account.held; {
+		ended = f.await(s)
 	}
 }

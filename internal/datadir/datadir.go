@@ -23,8 +23,10 @@ const Format = 1
 const (
 	formatFile = "FORMAT"
 	lockFile   = "LOCK"
+)
 
-	// JournalDir and StateDir are the subdirectories of the log and of Pebble.
+// The subdirectories of the log and of Pebble.
+const (
 	JournalDir = "journal"
 	StateDir   = "state"
 )

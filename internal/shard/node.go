@@ -303,7 +303,7 @@ func (n *Node) serve() error {
 	for {
 		select {
 		case <-n.wake:
-			if _, err := n.round(); err != nil {
+			if err := n.round(); err != nil {
 				return err
 			}
 			if n.electing() {
@@ -314,7 +314,7 @@ func (n *Node) serve() error {
 		case <-n.failed:
 			return n.Err()
 		case <-n.closing:
-			_, err := n.round()
+			err := n.round()
 			if datadir.IsFull(err) {
 				return nil
 			}

@@ -34,10 +34,10 @@ type work struct {
 	ready     raft.Ready
 }
 
-// round commits and applies what is waiting. It reports whether there was any.
-func (n *Node) round() (busy bool, err error) {
+// round commits and applies what is waiting.
+func (n *Node) round() error {
 	if err := n.gather(); err != nil || len(n.work) == 0 {
-		return false, err
+		return err
 	}
 	mustSync := false
 	n.frame.Reset()
@@ -47,11 +47,11 @@ func (n *Node) round() (busy bool, err error) {
 	if n.frame.Size() > 0 {
 		at, body, err := n.appendWhenThereIsRoom()
 		if err != nil {
-			return false, err
+			return err
 		}
 		for i := range n.work {
 			if err := n.work[i].stored(at, body); err != nil {
-				return false, err
+				return err
 			}
 		}
 	}
@@ -60,14 +60,14 @@ func (n *Node) round() (busy bool, err error) {
 		w := &n.work[i]
 		if w.shard.log != nil && mustSync {
 			if err := n.journal.Sync(); err != nil {
-				return false, err
+				return err
 			}
 		}
 		if err := w.finish(); err != nil {
-			return false, err
+			return err
 		}
 	}
-	return true, n.afterRound()
+	return n.afterRound()
 }
 
 // gather takes each shard's waiting proposals and offers them to Raft as one entry.

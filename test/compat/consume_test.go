@@ -107,7 +107,7 @@ func TestCancelIsSentOnlyToClientsThatAskForIt(t *testing.T) {
 }
 
 func TestRoundRobin(t *testing.T) {
-	eachQueueType(t, func(t *testing.T, c *client) {
+	eachQueueType(t, func(_ *testing.T, c *client) {
 		q := c.queue(nil)
 		first, second, third := c.consume(q), c.consume(q), c.sibling().consume(q)
 		c.send(q, "1", "2", "3", "4", "5", "6")

@@ -94,7 +94,7 @@ func TestConsumerPrefetchLiftsTheChannelLimit(t *testing.T) {
 }
 
 func TestFullConsumerIsPassedOver(t *testing.T) {
-	eachQueueType(t, func(t *testing.T, c *client) {
+	eachQueueType(t, func(_ *testing.T, c *client) {
 		q := c.queue(nil)
 		c.prefetch(1)
 		slow, fast := c.consume(q), c.sibling().consume(q)
