@@ -2,6 +2,7 @@ package broker
 
 import (
 	"math"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -24,7 +25,7 @@ type (
 // VisibleNamespaces lists the namespaces that a user may know of.
 func (b *Broker) VisibleNamespaces(u *User) (visible []*Namespace) {
 	for _, ns := range b.catalog.Namespaces() {
-		if _, granted := u.Permissions[ns.Name]; granted || u.IsAdministrator() {
+		if _, granted := u.Permissions[ns.Name]; granted || u.IsAdministrator() || slices.Contains(u.Tags, "monitoring") {
 			visible = append(visible, ns)
 		}
 	}

@@ -29,8 +29,10 @@ const (
 )
 
 type commands struct {
-	Serve serve `cmd:"" help:"Run the broker."`
-	Bench struct {
+	Serve     serve             `cmd:"" help:"Run the broker."`
+	User      userCommands      `cmd:"" help:"Manage users and their permissions."`
+	Namespace namespaceCommands `cmd:"" help:"Manage namespaces, which AMQP calls virtual hosts."`
+	Bench     struct {
 		AMQP bench.AMQP `cmd:"" name:"amqp" help:"Measure an AMQP 0-9-1 broker."`
 	} `cmd:"" help:"Measure Ferry or another broker."`
 	Version versionCommand `cmd:"" help:"Print the version."`

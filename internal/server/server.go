@@ -2,7 +2,8 @@
 //
 // Every port is bound before the data directory is opened, so a busy port changes
 // nothing on disk, and /healthz answers while recovery runs. Stopping goes from
-// the outside in: connections are told and drained before the broker closes.
+// the outside in: /readyz turns to 503, connections are told and drained, and the
+// broker closes. /healthz answers until the end.
 package server
 
 import (
@@ -17,6 +18,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/ferrymq/ferry/internal/admin"
 	"github.com/ferrymq/ferry/internal/broker"
 	"github.com/ferrymq/ferry/internal/gateway/amqp"
 )
@@ -63,7 +65,7 @@ func Start(cfg Config) (*Server, error) {
 	if amqpListener != nil {
 		s.amqp = amqp.Serve(amqpListener, s.Broker, log)
 	}
-	s.api.Store(new(http.NotFoundHandler()))
+	s.api.Store(new(admin.New(s.Broker, log)))
 	return s, nil
 }
 
@@ -85,8 +87,10 @@ func listen(protocol, flag, address string, bound *string, access *broker.Access
 func (s *Server) serveHTTP(l net.Listener, log *slog.Logger) {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", answerOK)
-	mux.Handle("GET /readyz", s.whenReady(func() http.Handler { return http.HandlerFunc(answerOK) }))
-	mux.Handle("/api/", s.whenReady(func() http.Handler { return *s.api.Load() }))
+	mux.Handle("GET /readyz", s.whenReady(func(http.Handler) http.Handler { return http.HandlerFunc(answerOK) }))
+	api := s.whenReady(func(api http.Handler) http.Handler { return api })
+	mux.Handle("/api/", api)
+	mux.Handle("/debug/pprof/", api)
 	s.http = &http.Server{
 		Handler: mux, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
@@ -100,13 +104,14 @@ func (s *Server) serveHTTP(l net.Listener, log *slog.Logger) {
 
 func answerOK(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") }
 
-func (s *Server) whenReady(next func() http.Handler) http.Handler {
+func (s *Server) whenReady(next func(api http.Handler) http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if s.api.Load() == nil {
+		api := s.api.Load()
+		if api == nil || s.Broker.Err() != nil {
 			http.Error(w, "not ready", http.StatusServiceUnavailable)
 			return
 		}
-		next().ServeHTTP(w, r)
+		next(*api).ServeHTTP(w, r)
 	})
 }
 
@@ -124,9 +129,10 @@ func (s *Server) closeHTTP() error {
 
 // Close stops the node. If the broker had stopped itself, it returns why.
 func (s *Server) Close() error {
-	err := s.closeHTTP()
+	s.api.Store(nil)
+	var err error
 	if s.amqp != nil {
-		err = errors.Join(err, s.amqp.Close())
+		err = s.amqp.Close()
 	}
-	return errors.Join(s.Broker.Close(), err)
+	return errors.Join(s.Broker.Close(), err, s.closeHTTP())
 }
