@@ -26,6 +26,7 @@ linters:
             - "**/internal/record/**"
             - "**/internal/route/**"
             - "**/internal/runs/**"
+            - "**/internal/socket/**"
             - "**/internal/version/**"
             - "!$test"
           list-mode: lax
@@ -112,6 +113,7 @@ linters:
             - github.com/ferrymq/ferry/internal/gateway/amqp/wire
             - github.com/ferrymq/ferry/internal/message
             - github.com/ferrymq/ferry/internal/runs
+            - github.com/ferrymq/ferry/internal/socket
             - github.com/ferrymq/ferry/internal/version
         admin:
           files:

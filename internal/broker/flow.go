@@ -137,3 +137,11 @@ func (s *Session) AwaitPublishes() {
 		ended = f.await(s)
 	}
 }
+
+// Publishing reports whether AwaitPublishes would wait.
+func (s *Session) Publishing() bool {
+	f := &s.broker.flow
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return s.account.used > s.account.held
+}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/ferrymq/ferry/internal/broker"
 	"github.com/ferrymq/ferry/internal/gateway/amqp/wire"
+	"github.com/ferrymq/ferry/internal/socket"
 )
 
 // closeTimeout is how long a closing connection waits for its client.
@@ -83,6 +84,7 @@ func (c *conn) serve() {
 // read handles frames until the connection must end, and returns why.
 func (c *conn) read() error {
 	var f wire.Frame
+	c.in.source = socket.Moderate(c.socket, c.session)
 	for {
 		ok, err := c.in.next(&f)
 		if ok {
