@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -40,7 +39,7 @@ type Dir struct {
 
 // Open locks the directory, creating it if need be.
 func Open(files vfs.FS, path string) (*Dir, error) {
-	if err := makeDir(files, path); err != nil {
+	if err := files.MkdirAll(path, 0o700); err != nil {
 		return nil, fmt.Errorf("cannot create data directory %s: %w", path, err)
 	}
 	d := &Dir{FS: files, Path: path}
@@ -83,13 +82,13 @@ func (d *Dir) checkFormat() error {
 	case version > Format:
 		return fmt.Errorf("data directory %s has format %d, written by a newer Ferry; this one reads up to format %d: upgrade it", d.Path, version, Format)
 	}
-	return nil
+	return SyncDir(d.FS, d.Path) // a kill may have come between the file's rename and its sync
 }
 
 // initialise writes the format file last, so a crash before it only repeats the work.
 func (d *Dir) initialise() error {
 	for _, sub := range []string{JournalDir, StateDir} {
-		if err := makeDir(d.FS, d.Join(sub)); err != nil {
+		if err := d.FS.MkdirAll(d.Join(sub), 0o700); err != nil {
 			return err
 		}
 		if names, err := d.FS.List(d.Join(sub)); err != nil {
@@ -98,26 +97,23 @@ func (d *Dir) initialise() error {
 			return fmt.Errorf("%s is not empty but %s is missing: restore that file, or choose another directory with --data", d.Join(sub), d.Join(formatFile))
 		}
 	}
-	if err := SyncDir(d.FS, d.Path); err != nil {
+	if err := d.syncPath(); err != nil {
 		return err
 	}
 	return WriteFile(d.FS, d.Join(formatFile), fmt.Appendf(nil, "%d\n", Format))
 }
 
-// makeDir creates a directory and its missing parents, durably.
-func makeDir(files vfs.FS, path string) error {
-	var missing []string
-	for p := path; p != files.PathDir(p); p = files.PathDir(p) {
-		if _, err := files.Stat(p); !errors.Is(err, fs.ErrNotExist) {
-			break
-		}
-		missing = append(missing, p)
-	}
-	if err := files.MkdirAll(path, 0o700); err != nil {
+// syncPath makes the directory and the way to it durable. Any part of that way
+// may have been made by an earlier start, which was killed before it could sync.
+func (d *Dir) syncPath() error {
+	if err := SyncDir(d.FS, d.Path); err != nil {
 		return err
 	}
-	for _, p := range slices.Backward(missing) {
-		if err := SyncDir(files, files.PathDir(p)); err != nil {
+	for p := d.Join(); p != d.FS.PathDir(p); p = d.FS.PathDir(p) {
+		err := SyncDir(d.FS, d.FS.PathDir(p))
+		if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.EINVAL) {
+			break // not a directory that Ferry made, or made one in
+		} else if err != nil {
 			return err
 		}
 	}
@@ -154,7 +150,19 @@ func SyncDir(files vfs.FS, path string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return errors.Join(SyncError(path, dir.Sync()), dir.Close())
+}
+
+var errSync = errors.New("cannot sync")
+
+// SyncError describes the result of a sync. A failure is final, whatever its cause:
+// the kernel may have dropped the unwritten pages, and a second sync would then
+// succeed falsely. So IsFull never holds for it, and no caller tries again.
+func SyncError(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w %s: %w", errSync, path, err)
 }
 
 // Allocate gives a new file its full size, with disk blocks where the file system can.
@@ -166,5 +174,7 @@ func Allocate(f vfs.File, size int64) error {
 	return err
 }
 
-// IsFull reports whether err means that the disk has no room.
-func IsFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
+// IsFull reports whether err means that the disk has no room, so that a later try may succeed.
+func IsFull(err error) bool {
+	return (errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)) && !errors.Is(err, errSync)
+}

@@ -19,8 +19,8 @@ type Gauge struct {
 
 // NewGauge returns a gauge that calls the disk low under limit bytes free.
 func (d *Dir) NewGauge(limit, reserve uint64) *Gauge {
-	_, err := d.FS.Stat(d.Join(reserveFile))
-	return &Gauge{dir: d, limit: max(limit, 2*reserve), reserve: reserve, reserved: err == nil}
+	info, err := d.FS.Stat(d.Join(reserveFile))
+	return &Gauge{dir: d, limit: max(limit, 2*reserve), reserve: reserve, reserved: err == nil && info.Size() > 0}
 }
 
 // Check measures the disk and takes or gives up the reserve.
@@ -42,11 +42,16 @@ func (g *Gauge) Check() (low bool, free uint64, err error) {
 	return g.low, free, err
 }
 
+// takeReserve syncs the file, because the start after a power cut may need it.
 func (g *Gauge) takeReserve() error {
-	f, err := g.dir.FS.Create(g.dir.Join(reserveFile), vfs.WriteCategoryUnspecified)
+	path := g.dir.Join(reserveFile)
+	f, err := g.dir.FS.Create(path, vfs.WriteCategoryUnspecified)
 	if err == nil {
 		g.reserved = true
-		err = errors.Join(Allocate(f, int64(g.reserve)), f.Close())
+		if err = Allocate(f, int64(g.reserve)); err == nil {
+			err = f.Sync()
+		}
+		err = errors.Join(err, f.Close(), SyncDir(g.dir.FS, g.dir.Path))
 	}
 	if IsFull(err) {
 		return nil // the next check finds the disk low
