@@ -10,12 +10,14 @@
 package journal
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -66,6 +68,9 @@ type Journal struct {
 	broken error         // the sync that failed
 	next   chan prepared // the coming segment, once asked for
 
+	// Why the coming segment failed, so that the log stops now and not when it needs it.
+	unprepared atomic.Pointer[error]
+
 	mu       sync.RWMutex
 	segments map[uint64]*segment
 	spares   []*segment
@@ -105,23 +110,19 @@ func (j *Journal) Append(f *Frame) (Extent, error) {
 	return body, nil
 }
 
-// Sync makes every appended frame durable. A failure is final: the kernel may
-// have dropped the unwritten pages, and a second sync would then succeed falsely.
+// Sync makes every appended frame durable. A failure is final.
 func (j *Journal) Sync() error {
+	if failure := j.unprepared.Load(); failure != nil {
+		j.broken = *failure
+	}
 	if j.broken != nil || j.synced == j.end.Frame-1 {
 		return j.broken
 	}
-	if err := j.active.file.SyncData(); err != nil {
-		j.broken = finalError("sync "+j.active.path, err)
-		return j.broken
+	if j.broken = j.active.sync(); j.broken == nil {
+		j.synced = j.end.Frame - 1
 	}
-	j.synced = j.end.Frame - 1
-	return nil
+	return j.broken
 }
-
-// finalError hides its cause from errors.Is, so that no caller takes a failed
-// sync for a full disk and tries again.
-func finalError(what string, cause error) error { return errors.New(what + ": " + cause.Error()) }
 
 func (j *Journal) roll() error {
 	if err := j.Sync(); err != nil {
@@ -129,9 +130,19 @@ func (j *Journal) roll() error {
 	}
 	j.prepareNext()
 	next := <-j.next
-	if j.next = nil; next.err != nil {
+	if next.err != nil {
+		j.next = nil
 		return next.err
 	}
+	err := j.active.markFollowed()
+	if err == nil {
+		j.broken = j.active.sync()
+	}
+	if err = cmp.Or(err, j.broken); err != nil {
+		j.next <- next
+		return err
+	}
+	j.next = nil
 	j.mu.Lock()
 	j.segments[next.id] = next.segment
 	j.mu.Unlock()
@@ -168,6 +179,21 @@ func (j *Journal) Segments() []uint64 {
 	j.mu.RLock()
 	defer j.mu.RUnlock()
 	return slices.Sorted(maps.Keys(j.segments))
+}
+
+// Size returns the size of a segment's file.
+func (j *Journal) Size(id uint64) (int64, error) {
+	j.mu.RLock()
+	defer j.mu.RUnlock()
+	s := j.segments[id]
+	if s == nil {
+		return 0, ErrGone
+	}
+	info, err := s.file.Stat()
+	if err != nil {
+		return 0, err
+	}
+	return info.Size(), nil
 }
 
 // Close closes the files without syncing.

@@ -93,8 +93,11 @@ func (j *Journal) openTail(first uint64) (tail []*segment, err error) {
 		if err := s.readHeader(); err != nil {
 			return nil, j.Damaged(Extent{Segment: id}, err)
 		}
-		if err := s.file.SyncData(); err != nil {
-			return nil, finalError("sync "+s.path, err)
+		if err := s.sync(); err != nil {
+			return nil, err
+		}
+		if s.followed {
+			last = max(last, id+1)
 		}
 		tail = append(tail, s)
 	}
@@ -137,7 +140,9 @@ func (j *Journal) cut(tail []*segment, durable uint64) error {
 		if torn[i], vouched, err = s.strayFrames(from); err != nil {
 			return err
 		}
-		durable = max(durable, vouched)
+		if durable = max(durable, vouched); i > 0 && s.followed {
+			durable = max(durable, j.end.Frame) // the log never leaves a segment without a synced frame
+		}
 	}
 	if durable >= j.end.Frame {
 		return j.Damaged(Extent{Segment: j.end.Segment, Offset: j.end.Offset},
@@ -208,5 +213,5 @@ func (j *Journal) setAside(s *segment, torn Extent) error {
 	if _, err := s.file.WriteAt(data, int64(torn.Offset)); err != nil {
 		return err
 	}
-	return s.file.SyncData()
+	return s.sync()
 }

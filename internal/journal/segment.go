@@ -15,9 +15,14 @@ import (
 // A segment's header, little-endian: the magic, then its id, salt and allocated
 // size in eight bytes each, then a CRC32C of those. It is durable before the
 // file gets its name, so a segment with a bad header is corrupt, never just new.
+//
+// Its last four bytes are zero until the log moves on to the next segment. They
+// are all that shows the loss of the newest file, of which nothing later can tell.
 const (
 	segmentMagic      = "FERRYLOG"
 	segmentHeaderSize = 40
+	followedAt        = 36
+	followedMark      = "NEXT"
 	segmentSuffix     = ".log"
 	newSegmentName    = "segment.tmp"
 )
@@ -33,9 +38,10 @@ type segment struct {
 	readers sync.WaitGroup
 
 	// Known only for segments that were appended to or replayed.
-	salt   uint64
-	size   int64
-	filled int64 // blocks below this have been written before
+	salt     uint64
+	size     int64
+	filled   int64 // blocks below this have been written before
+	followed bool  // when it was opened
 }
 
 func (j *Journal) path(id uint64) string {
@@ -45,9 +51,17 @@ func (j *Journal) path(id uint64) string {
 func (s *segment) writeHeader() error {
 	b := le.AppendUint64([]byte(segmentMagic), s.id)
 	b = le.AppendUint64(le.AppendUint64(b, s.salt), uint64(s.size))
-	_, err := s.file.WriteAt(le.AppendUint32(b, crc32.Checksum(b, castagnoli)), 0)
+	b = le.AppendUint32(b, crc32.Checksum(b, castagnoli))
+	_, err := s.file.WriteAt(le.AppendUint32(b, 0), 0)
 	return err
 }
+
+func (s *segment) markFollowed() error {
+	_, err := s.file.WriteAt([]byte(followedMark), followedAt)
+	return err
+}
+
+func (s *segment) sync() error { return datadir.SyncError(s.path, s.file.SyncData()) }
 
 func (s *segment) readHeader() error {
 	b := make([]byte, segmentHeaderSize)
@@ -57,7 +71,7 @@ func (s *segment) readHeader() error {
 	if string(b[:8]) != segmentMagic || le.Uint64(b[8:]) != s.id || le.Uint32(b[32:]) != crc32.Checksum(b[:32], castagnoli) {
 		return errors.New("bad segment header")
 	}
-	s.salt, s.size = le.Uint64(b[16:]), int64(le.Uint64(b[24:]))
+	s.salt, s.size, s.followed = le.Uint64(b[16:]), int64(le.Uint64(b[24:])), string(b[followedAt:]) == followedMark
 	info, err := s.file.Stat()
 	if err == nil && info.Size() < s.size {
 		err = fmt.Errorf("the file was cut from %d to %d bytes", s.size, info.Size())
@@ -94,6 +108,9 @@ func (j *Journal) prepareNext() {
 	j.next = next
 	go func() {
 		s, err := j.prepare(id)
+		if err != nil && !datadir.IsFull(err) {
+			j.unprepared.Store(&err)
+		}
 		next <- prepared{s, err}
 	}()
 }
@@ -114,9 +131,7 @@ func (j *Journal) prepare(id uint64) (*segment, error) {
 	from := s.path
 	s.id, s.path, s.salt = id, j.path(id), le.Uint64(salt[:])
 	if err = s.writeHeader(); err == nil {
-		if err = s.file.Sync(); err != nil {
-			err = finalError("sync", err)
-		}
+		err = datadir.SyncError(from, s.file.Sync())
 	}
 	if err == nil {
 		err = datadir.Rename(j.opts.FS, from, s.path)
