@@ -63,10 +63,19 @@ var errFlushSlow = errors.New("the state database has not finished flushing")
 
 // flush makes the saved state durable, unless giveUp comes first.
 func (n *Node) flush(giveUp <-chan time.Time) error {
+	if earlier := n.store.LastFlush(); earlier != nil {
+		if err := n.awaitFlush(earlier, giveUp); err != nil {
+			return err
+		}
+	}
 	flushed, err := n.store.Flush()
 	if err != nil {
 		return err
 	}
+	return n.awaitFlush(flushed, giveUp)
+}
+
+func (n *Node) awaitFlush(flushed <-chan struct{}, giveUp <-chan time.Time) error {
 	select {
 	case <-flushed:
 		return n.Err()

@@ -40,6 +40,28 @@ func newKeeper(n *Node) *keeper {
 	return &keeper{Node: n, gauge: n.dir.NewGauge(n.opts.DiskFreeLimit, uint64(n.opts.SegmentSize/2))}
 }
 
+// begin follows a recovery that succeeded. It stores the clock before anything is
+// stamped by it: resumed from an older reading, it could come back years behind
+// those stamps.
+func (k *keeper) begin() error {
+	if err := k.store.Trust(); err != nil {
+		return err
+	}
+	skew := k.wallSkew()
+	_, _, err := k.saveAll()
+	if err == nil {
+		err = k.flush(k.flushDeadline())
+	}
+	if k.skew = skew; errors.Is(err, errFlushSlow) {
+		return nil // consumers must be let in to free a full disk
+	}
+	return err
+}
+
+func (k *keeper) flushDeadline() <-chan time.Time {
+	return time.After(checkpointTicks * max(k.opts.Tick, 50*time.Millisecond))
+}
+
 func (k *keeper) run() {
 	ticker := time.NewTicker(k.opts.Tick)
 	defer ticker.Stop()
@@ -107,11 +129,11 @@ func (k *keeper) wantsCheckpoint() bool {
 		k.bulkAt = k.ticks
 		return true
 	}
-	if rounds != k.savedRounds {
-		return k.low || k.ticks-k.activeAt >= quietTicks || k.ticks-k.savedAt >= checkpointTicks
+	// Until a jump of the wall clock is saved, a restart would take it for time spent stopped.
+	if jump := k.wallSkew() - k.skew; max(jump, -jump) > time.Second.Milliseconds() {
+		return true
 	}
-	jump := k.wallSkew() - k.skew
-	return max(jump, -jump) > time.Second.Milliseconds()
+	return rounds != k.savedRounds && (k.low || k.ticks-k.activeAt >= quietTicks || k.ticks-k.savedAt >= checkpointTicks)
 }
 
 func (k *keeper) wallSkew() int64 {
@@ -130,7 +152,7 @@ func (k *keeper) checkpoint() error {
 		return err
 	})
 	if err == nil {
-		err = k.flush(time.After(checkpointTicks * max(k.opts.Tick, 50*time.Millisecond)))
+		err = k.flush(k.flushDeadline())
 	}
 	if err != nil {
 		return err

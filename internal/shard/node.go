@@ -115,6 +115,9 @@ func Open(opts Options, host Host) (*Node, error) {
 	if err = keeper.checkDisk(); err == nil {
 		err = n.recover()
 	}
+	if err == nil {
+		err = keeper.begin()
+	}
 	if err != nil {
 		return nil, errors.Join(err, n.release())
 	}

@@ -17,12 +17,16 @@ const (
 // victims returns the segments worth rewriting: those that have been mostly dead
 // for long enough that no consumer seems about to finish them off.
 func (k *keeper) victims() map[uint64]bool {
-	size := int64(k.opts.SegmentSize)
 	since, victims := map[uint64]int{}, map[uint64]bool{}
 	var gain, pointers int64
 	for id, use := range k.live {
 		pointers += use.Pointers
-		if id >= k.replay.Segment || use.Bytes > size/3 {
+		if id >= k.replay.Segment || use.Bytes > int64(k.opts.SegmentSize/3) {
+			continue
+		}
+		// A low disk gets small segments, which would look mostly dead however full they were.
+		size, err := k.journal.Size(id)
+		if err != nil || use.Bytes > size/3 {
 			continue
 		}
 		first, known := k.sparseSince[id]

@@ -99,7 +99,7 @@ func (s *Space) Get(table Table, key []byte) ([]byte, error) {
 	if errors.Is(err, pebble.ErrNotFound) {
 		return nil, nil
 	} else if err != nil {
-		return nil, err
+		return nil, named(err)
 	}
 	value = append([]byte{}, value...)
 	return value, closer.Close()
@@ -130,5 +130,5 @@ func (s *Space) Scan(table Table, from, horizon []byte, visit func(key, value []
 	if errors.Is(err, ErrStop) {
 		err = nil
 	}
-	return errors.Join(err, iter.Close())
+	return errors.Join(err, named(iter.Close()))
 }

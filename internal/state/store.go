@@ -10,6 +10,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -19,15 +21,32 @@ import (
 
 // Store is the database.
 type Store struct {
-	db   *pebble.DB
-	fail func(error)
+	db    *pebble.DB
+	files *files
+	fail  func(error)
+
+	flushed <-chan struct{} // by the last Flush
+
+	haltOnce sync.Once
+	halted   chan struct{}
+	cause    error
 }
 
 // Open opens the database in dir. The store reports to fail every error after
-// which its contents cannot be trusted; the node must then stop.
+// which its contents cannot be trusted; the node must then stop. It deletes
+// no file until Trust is called.
 func Open(dir *datadir.Dir, log *slog.Logger, fail func(error)) (*Store, error) {
+	path := dir.Join(datadir.StateDir)
+	names, err := dir.FS.List(path)
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{fail: fail, halted: make(chan struct{})}
+	s.files = &files{FS: dir.FS, halt: s.halt}
 	opts := &pebble.Options{
-		FS:                          dir.FS,
+		FS: s.files,
+		// Having lost the name of its manifest, Pebble would start afresh over the tables.
+		ErrorIfNotExists:            slices.ContainsFunc(names, isTable),
 		FormatMajorVersion:          pebble.FormatValueSeparation,
 		DisableWAL:                  true,
 		MemTableSize:                2 << 20,
@@ -35,32 +54,91 @@ func Open(dir *datadir.Dir, log *slog.Logger, fail func(error)) (*Store, error) 
 		CacheSize:                   8 << 20,
 		L0CompactionThreshold:       8,
 		L0StopWritesThreshold:       1000,
-		Logger:                      logger{log, fail},
+		Logger:                      logger{log, s.halt},
 		EventListener: &pebble.EventListener{
 			BackgroundError: func(err error) {
 				if !datadir.IsFull(err) {
 					fail(fmt.Errorf("state database: %w", err))
 				}
-				time.Sleep(20 * time.Millisecond) // Pebble retries at once
+				time.Sleep(retryDelay) // Pebble retries at once
 			},
-			DataCorruption: func(info pebble.DataCorruptionInfo) {
-				fail(fmt.Errorf("state database is corrupt: %s: %w", info.Path, info.Details))
-			},
+			DataCorruption: func(info pebble.DataCorruptionInfo) { fail(corrupt(&info)) },
 		},
 	}
 	opts.Experimental.DisableIngestAsFlushable = func() bool { return true }
-	db, err := pebble.Open(dir.Join(datadir.StateDir), opts)
+	err = s.unlessHalted(func() (err error) {
+		s.db, err = pebble.Open(path, opts)
+		return err
+	})
 	if err != nil {
-		return nil, fmt.Errorf("open state database %s: %w", dir.Join(datadir.StateDir), err)
+		return nil, fmt.Errorf("open state database %s: %w", path, err)
 	}
-	return &Store{db, fail}, nil
+	s.files.patient.Store(true)
+	return s, nil
 }
 
-// Flush starts making everything committed durable, and closes the channel when it is.
-func (s *Store) Flush() (<-chan struct{}, error) { return s.db.AsyncFlush() }
+func corrupt(info *pebble.DataCorruptionInfo) error {
+	return fmt.Errorf("state database is corrupt: %s: %w", info.Path, info.Details)
+}
+
+// named adds the file's name to an error that reports corruption.
+func named(err error) error {
+	if err == nil {
+		return nil
+	} else if info := pebble.ExtractDataCorruptionInfo(err); info != nil {
+		return corrupt(info)
+	}
+	return err
+}
+
+// halt stops the node and the calling goroutine, which may hold Pebble's locks.
+func (s *Store) halt(cause error) {
+	s.fail(cause)
+	s.haltOnce.Do(func() {
+		s.cause = cause
+		close(s.halted)
+	})
+	select {}
+}
+
+// unlessHalted makes a call that might never return once Pebble has halted.
+func (s *Store) unlessHalted(call func() error) error {
+	result := make(chan error, 1)
+	go func() { result <- call() }()
+	select {
+	case err := <-result:
+		return err
+	case <-s.halted:
+		return s.cause
+	}
+}
+
+// Trust says that the state has been found to agree with the journal.
+func (s *Store) Trust() error { return s.files.trust() }
+
+// Flush starts making everything committed durable, and closes the channel when
+// it is. Wait for LastFlush first: on a full disk, flushes that pile up block Commit.
+func (s *Store) Flush() (<-chan struct{}, error) {
+	var flushed <-chan struct{}
+	err := s.unlessHalted(func() (err error) {
+		flushed, err = s.db.AsyncFlush()
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.flushed = flushed
+	return flushed, nil
+}
+
+// LastFlush returns the channel of the last Flush, or nil.
+func (s *Store) LastFlush() <-chan struct{} { return s.flushed }
 
 // Close closes the database without flushing.
-func (s *Store) Close() error { return s.db.Close() }
+func (s *Store) Close() error {
+	s.files.patient.Store(false)
+	return s.unlessHalted(s.db.Close)
+}
 
 // Erase removes all of a shard's keys. Its Space must not be open.
 func (s *Store) Erase(shard uint16) error {
@@ -69,7 +147,7 @@ func (s *Store) Erase(shard uint16) error {
 
 type logger struct {
 	log  *slog.Logger
-	fail func(error)
+	halt func(error)
 }
 
 func (l logger) Infof(format string, args ...any) { l.log.Debug(fmt.Sprintf(format, args...)) }
@@ -79,6 +157,5 @@ func (l logger) Errorf(format string, args ...any) {
 
 // Fatalf must not return: Pebble would carry on as if it had succeeded.
 func (l logger) Fatalf(format string, args ...any) {
-	l.fail(errors.New("state database: " + fmt.Sprintf(format, args...)))
-	select {}
+	l.halt(errors.New("state database: " + fmt.Sprintf(format, args...)))
 }
