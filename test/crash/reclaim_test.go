@@ -1,0 +1,40 @@
+package crash
+
+import (
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+func TestAFewUnackedMessagesDoNotPinTheDisk(t *testing.T) {
+	for what, every := range map[string]int{"one at the head": 1000, "one in each segment": 10} {
+		t.Run(what, func(t *testing.T) {
+			n := boot(t, vfs.NewCrashableMem())
+			var bodies, stuck [][]byte
+			for i, b := range numbered("payment", 300, 4000) {
+				if i%every == 0 {
+					b = b[:100]
+					stuck = append(stuck, b)
+				}
+				bodies = append(bodies, b)
+			}
+			n.declare("q", nil)
+			n.publish("q", bodies...)
+			if used := n.disk.used(journalDir); used < 20*segmentSize {
+				t.Fatalf("the backlog takes only %d bytes", used)
+			}
+
+			deliveries, err := receiveSome(n.ch, "q", len(bodies))
+			succeed(t, err)
+			for i, d := range deliveries {
+				if i%every != 0 {
+					succeed(t, d.Ack(false))
+				}
+			}
+			// The segment being written, the next, and one that the stuck messages may have to themselves.
+			eventually(t, "the space returns", func() bool { return n.disk.used(journalDir) <= 3*segmentSize })
+			n.publish("q", []byte("later"))
+			boot(t, n.disk.synced()).drain("q", append(stuck, []byte("later"))...)
+		})
+	}
+}
