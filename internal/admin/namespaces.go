@@ -2,6 +2,8 @@ package admin
 
 import (
 	"cmp"
+	"os"
+	"sync"
 
 	"github.com/ferrymq/ferry/internal/broker"
 )
@@ -18,11 +20,17 @@ type namespaceView struct {
 	Metadata  namespaceMetadata `json:"metadata"`
 	Tracing   bool              `json:"tracing"`
 	Protected bool              `json:"protected_from_deletion"`
+	Nodes     map[string]string `json:"cluster_state"`
 }
+
+var nodeName = sync.OnceValue(func() string {
+	host, _ := os.Hostname() // a name without it serves too
+	return "ferry@" + host
+})
 
 func viewNamespace(ns *broker.Namespace) namespaceView {
 	metadata := namespaceMetadata{ns.Description, ns.Tags, cmp.Or(ns.DefaultQueueType, "classic")}
-	return namespaceView{Name: ns.Name, namespaceMetadata: metadata, Metadata: metadata}
+	return namespaceView{Name: ns.Name, namespaceMetadata: metadata, Metadata: metadata, Nodes: map[string]string{nodeName(): "running"}}
 }
 
 func listNamespaces(r *request) (any, error) {
