@@ -15,6 +15,7 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/alecthomas/kong"
 
@@ -27,6 +28,10 @@ const (
 	exitFailure = 1
 	exitUsage   = 2
 )
+
+// signalEcho is how long repeats count as the first signal. A wrapper such as
+// timeout signals both its child and the child's group, and means it once.
+const signalEcho = 100 * time.Millisecond
 
 type commands struct {
 	Serve     serve             `cmd:"" help:"Run the broker."`
@@ -54,8 +59,12 @@ func Main() int {
 	go func() {
 		<-signals
 		cancel()
-		<-signals
-		os.Exit(exitFailure)
+		first := time.Now()
+		for range signals {
+			if time.Since(first) > signalEcho {
+				os.Exit(exitFailure)
+			}
+		}
 	}()
 	return run(ctx, os.Args[1:], &console{in: os.Stdin, out: os.Stdout, err: os.Stderr})
 }

@@ -30,7 +30,7 @@ type login struct {
 }
 
 // AfterApply gives the selected command its client.
-func (l *login) AfterApply(parsed *kong.Context, ctx context.Context) error {
+func (l *login) AfterApply(ctx context.Context, parsed *kong.Context) error {
 	address := l.URL
 	if !strings.Contains(address, "://") {
 		address = "http://" + address

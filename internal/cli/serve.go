@@ -98,7 +98,8 @@ func stop(s *server.Server, log *slog.Logger) error {
 	}
 	log.Error("the broker has failed", "error", s.Broker.Err())
 	select {
-	case <-closed:
+	case err := <-closed:
+		log.Debug("closed after the failure", "error", err)
 	case <-time.After(failedCloseTimeout):
 	}
 	return fmt.Errorf("the broker stopped itself: %w", s.Broker.Err())

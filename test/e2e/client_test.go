@@ -71,11 +71,11 @@ func (c client) fill(queue string, bodies ...string) {
 	}
 }
 
-// drain empties a queue and returns its bodies, with a star after each redelivered one.
-func (c client) drain(queue string) (bodies string) {
+// drain empties queue q and returns its bodies, with a star after each redelivered one.
+func (c client) drain() (bodies string) {
 	c.t.Helper()
 	for ch := c.channel(); ; {
-		d, ok, err := ch.Get(queue, true)
+		d, ok, err := ch.Get("q", true)
 		if check(c.t, err); !ok {
 			return bodies
 		}

@@ -28,7 +28,7 @@ func TestNamespacesAreIsolated(t *testing.T) {
 	there.fill("q", "there")
 	check(t, here.channel().QueueBind("q", "", "amq.fanout", false, nil))
 	check(t, publish(there.channel(), "amq.fanout", "", "stray"))
-	if a, b := here.drain("q"), there.drain("q"); a != "here" || b != "there" {
+	if a, b := here.drain(), there.drain(); a != "here" || b != "there" {
 		t.Errorf("the two queues hold %q and %q", a, b)
 	}
 	_, _, err := there.channel().Get("only-here", true)

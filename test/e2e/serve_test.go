@@ -13,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
@@ -57,7 +58,7 @@ func TestGracefulStop(t *testing.T) {
 	check(t, n.cmd.Process.Signal(syscall.SIGTERM))
 	wantCode(t, receive(t, c.closed), amqp.ConnectionForced, "shutdown")
 	n.wantExit(0)
-	if got := serve(t, dir).guest().drain("q"); got != "b*c" {
+	if got := serve(t, dir).guest().drain(); got != "b*c" {
 		t.Errorf("after the restart the queue holds %q, want b redelivered and c not", got)
 	}
 }
@@ -71,7 +72,7 @@ func TestKill(t *testing.T) {
 	check(t, n.cmd.Process.Kill())
 	n.wantExit(-1)
 	// A crash may flag more messages as redelivered, but never fewer.
-	if got := serve(t, dir).connect("app", secret, "/").drain("q"); got != "b*c" && got != "b*c*" {
+	if got := serve(t, dir).connect("app", secret, "/").drain(); got != "b*c" && got != "b*c*" {
 		t.Errorf("after the restart the queue holds %q, want b redelivered and c", got)
 	}
 }
@@ -108,6 +109,7 @@ func TestSlowStop(t *testing.T) {
 	if ready, alive := n.status("/readyz", "", ""), n.status("/healthz", "", ""); ready != 503 || alive != 200 {
 		t.Errorf("while stopping, /readyz answers %d and /healthz %d", ready, alive)
 	}
+	time.Sleep(200 * time.Millisecond) // any sooner, it would count as an echo of the first
 	check(t, n.cmd.Process.Signal(syscall.SIGTERM))
 	n.wantExit(1)
 }
