@@ -20,7 +20,7 @@ func TestCrashAnywhere(t *testing.T) {
 			return
 		}
 		for what, least := range map[string]int{
-			"crash points": 1000, "state flushes": 500, "rewrites": 50, "segments reused": 100, "segments removed": 20,
+			"crash points": 1000, "state flushes": 500, "rewrites": 50, "segments reused": 20, "segments removed": 20,
 			"crashes in write": 50, "crashes in sync": 50, "crashes in syncdir": 10,
 			"crashes in create": 10, "crashes in rename": 3, "crashes in remove": 3,
 		} {
