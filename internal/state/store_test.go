@@ -1,6 +1,7 @@
 package state
 
 import (
+	"errors"
 	"log/slog"
 	"math/rand/v2"
 	"strings"
@@ -95,7 +96,10 @@ func TestAnyFailedSyncIsReportedAndNeitherPanicsNorHangs(t *testing.T) {
 			flushed, _ = store.Flush() // an error is reported to failed as well
 		}
 		select {
-		case <-failed:
+		case err := <-failed:
+			if !errors.Is(err, syscall.EIO) {
+				t.Errorf("sync %d failed, and the store reported %v", failing, err)
+			}
 		case <-flushed:
 			if syncs.Load() >= failing || failing == 1 {
 				t.Errorf("sync %d of %d was to fail, and the flush succeeded", failing, syncs.Load())
