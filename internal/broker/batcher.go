@@ -2,38 +2,14 @@ package broker
 
 import (
 	"slices"
-	"sync"
 
 	"github.com/ferrymq/ferry/internal/catalog"
 	"github.com/ferrymq/ferry/internal/delivery"
 	"github.com/ferrymq/ferry/internal/message"
 )
 
-// A batch is the unit of reading too, so a consumer that wants one message reads
-// at most about this much.
-const (
-	batchBytes    = 128 << 10
-	batchMessages = 4096
-)
-
 // batch is messages bound for the same queues, all on one shard, which store it once.
-type batch struct {
-	delivery.Publication
-	machine *delivery.Machine
-	targets []delivery.Target
-	ttl     int64
-	numbers []uint64 // the publisher's number for each message
-}
-
-var batchPool = sync.Pool{New: func() any { return new(batch) }}
-
-func (b *batch) release() {
-	if cap(b.Buf) <= 4*batchBytes {
-		batchPool.Put(b)
-	}
-}
-
-func (b *batch) isFull() bool { return len(b.Buf) >= batchBytes || b.Count() >= batchMessages }
+type batch = delivery.Publication
 
 // batcher packs routed messages into batches. Submitted in the order made, they
 // give each queue its messages in the order added.
@@ -64,21 +40,18 @@ func (b *batcher) aim(queues []*catalog.Queue, priority uint8, ttl int64) {
 
 // stillAimed reports whether a message like the last can go where that one went.
 func (b *batcher) stillAimed() bool {
-	return len(b.current) > 0 && !slices.ContainsFunc(b.current, (*batch).isFull)
+	return len(b.current) > 0 && !slices.ContainsFunc(b.current, (*batch).IsFull)
 }
 
 // batchFor continues a batch only if it is still the latest for every one of its
 // targets; otherwise a queue would get this message before an earlier one.
 func (b *batcher) batchFor(machine *delivery.Machine, ttl int64) *batch {
 	open := b.latest[targetKey(b.targets[0])]
-	if open != nil && open.ttl == ttl && !open.isFull() && slices.Equal(open.targets, b.targets) &&
+	if open != nil && open.TTL == ttl && !open.IsFull() && slices.Equal(open.Targets, b.targets) &&
 		!slices.ContainsFunc(b.targets[1:], func(t delivery.Target) bool { return b.latest[targetKey(t)] != open }) {
 		return open
 	}
-	fresh := batchPool.Get().(*batch)
-	fresh.machine, fresh.ttl, fresh.numbers = machine, ttl, fresh.numbers[:0]
-	fresh.targets = append(fresh.targets[:0], b.targets...)
-	fresh.Begin(fresh.targets, ttl, b.forced)
+	fresh := machine.NewPublication(b.targets, ttl, b.forced)
 	if b.latest == nil {
 		b.latest = map[uint64]*batch{}
 	}
@@ -94,9 +67,7 @@ func (b *batcher) batchFor(machine *delivery.Machine, ttl int64) *batch {
 func (b *batcher) add(m *message.Message, number uint64) {
 	for _, to := range b.current {
 		before := len(to.Buf)
-		m.AppendTo(&to.Builder)
-		to.BodyBytes += len(m.Body)
-		to.numbers = append(to.numbers, number)
+		to.Add(m, number)
 		b.size += len(to.Buf) - before
 	}
 }

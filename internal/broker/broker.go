@@ -40,6 +40,7 @@ type Broker struct {
 	node     *shard.Node
 	catalog  *catalog.Catalog
 	machines map[shard.ID]*delivery.Machine
+	recent   delivery.Recent
 	flow     flow
 	mover    *mover
 	logins   logins
@@ -111,7 +112,7 @@ func (h host) Machine(s *shard.Shard) (_ shard.Machine, err error) {
 		h.catalog, err = catalog.Load(s)
 		return h.catalog, err
 	}
-	h.machines[s.ID], err = delivery.Load(s, h)
+	h.machines[s.ID], err = delivery.Load(s, h, &h.recent)
 	return h.machines[s.ID], err
 }
 

@@ -8,7 +8,7 @@ import (
 // How many bytes of publishes may be on their way to the disk. One shipment may
 // exceed either limit if nothing else is under way.
 const (
-	sessionBudget = 4 << 20
+	sessionBudget = 8 << 20
 	nodeBudget    = 32 << 20
 )
 

@@ -57,7 +57,7 @@ func (p *Publisher) Flush() {
 func (s *shipment) submit() {
 	clock := s.from.session.broker.node.Clock.Read()
 	for _, b := range s.batches {
-		b.machine.Submit(b.Command(clock.Steady, clock.Wall), func(result delivery.Result) { s.finish(b, result) })
+		b.Submit(clock.Steady, clock.Wall, func(result delivery.Result) { s.finish(b, result) })
 	}
 }
 
@@ -66,7 +66,7 @@ func (s *shipment) finish(b *batch, result delivery.Result) {
 	r.mu.Lock()
 	s.Err = cmp.Or(s.Err, result.Err)
 	for run := range result.Refused.All() {
-		for _, number := range b.numbers[run.Start:run.End] {
+		for _, number := range b.Numbers[run.Start:run.End] {
 			s.Refused.Add(runs.Of(number, 1))
 		}
 	}
@@ -76,7 +76,7 @@ func (s *shipment) finish(b *batch, result delivery.Result) {
 		r.confirmFinished()
 	}
 	r.mu.Unlock()
-	if b.release(); finished {
+	if b.Release(); finished {
 		s.from.session.broker.flow.release(s.from.session, s.size)
 	}
 }

@@ -26,8 +26,8 @@ func (b *Broker) addBatches(c change, from *batcher) {
 	clock := b.node.Clock.Read()
 	batches, _ := from.take()
 	for _, batch := range batches {
-		c.on(batch.machine.Shard().ID).Add(batch.Command(clock.Steady, clock.Wall))
-		batch.release()
+		c.on(batch.Machine.Shard().ID).Add(batch.Command(clock.Steady, clock.Wall))
+		batch.Release()
 	}
 }
 
@@ -118,7 +118,7 @@ func (s Settlement) carryOut() {
 func (p *Publisher) Rollback() {
 	batches, _ := p.batcher.take()
 	for _, b := range batches {
-		b.release()
+		b.Release()
 	}
 	p.flushed = p.number
 }

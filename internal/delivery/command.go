@@ -1,11 +1,7 @@
 package delivery
 
 import (
-	"encoding/binary"
-
 	"github.com/ferrymq/ferry/internal/codec"
-	"github.com/ferrymq/ferry/internal/partition"
-	"github.com/ferrymq/ferry/internal/record"
 	"github.com/ferrymq/ferry/internal/runs"
 	"github.com/ferrymq/ferry/internal/shard"
 )
@@ -37,49 +33,6 @@ func (r *reader) nested() shard.Command { return r.locate(r.Bytes()) }
 // locate places data that has just been read.
 func (r *reader) locate(data []byte) shard.Command {
 	return shard.Command{Data: data, At: r.whole.At.Slice(len(r.whole.Data)-len(r.Rest)-len(data), len(data))}
-}
-
-// Target is where a publication goes.
-type Target struct {
-	Queue uint64
-	Lane  uint8
-}
-
-// Publication builds the command that stores one batch for queues of one shard.
-type Publication struct {
-	record.Builder
-	// BodyBytes must be kept equal to the total size of the bodies appended.
-	BodyBytes int
-}
-
-const (
-	publishFixed = 1 + 8 + 8
-	flagForced   = 1
-)
-
-// Begin starts a publication, reusing the buffer of the last one. A forced one
-// is not refused by a full queue.
-func (p *Publication) Begin(targets []Target, ttl int64, forced bool) {
-	var flags uint64
-	if forced {
-		flags = flagForced
-	}
-	buf := append(p.Buf[:0], make([]byte, publishFixed)...)
-	buf[0] = opPublish
-	buf = codec.AppendUints(buf, uint64(ttl-partition.NoTTL), flags, uint64(len(targets)))
-	for _, t := range targets {
-		buf = codec.AppendUints(buf, t.Queue, uint64(t.Lane))
-	}
-	p.Builder.Begin(buf)
-	p.BodyBytes = 0
-}
-
-// Command completes the publication, at a steady time and a wall time in milliseconds.
-func (p *Publication) Command(steady, wall int64) []byte {
-	binary.LittleEndian.PutUint64(p.Buf[1:], uint64(steady))
-	binary.LittleEndian.PutUint64(p.Buf[9:], uint64(p.BodyBytes))
-	p.Seal(wall)
-	return p.Buf
 }
 
 // Group is a command made of others, which are applied together or not at all.

@@ -40,6 +40,7 @@ type Host interface {
 type Machine struct {
 	shard   *shard.Shard
 	host    Host
+	recent  *Recent
 	queues  map[uint64]*Queue
 	mail    map[shard.ID]*mailbox
 	unsaved []*Queue
@@ -47,9 +48,9 @@ type Machine struct {
 	scratch []byte
 }
 
-// Load reads a shard's machine from its stored state.
-func Load(s *shard.Shard, host Host) (*Machine, error) {
-	m := &Machine{shard: s, host: host, queues: map[uint64]*Queue{}, mail: map[shard.ID]*mailbox{}}
+// Load reads a shard's machine from its stored state. A node's machines share one Recent.
+func Load(s *shard.Shard, host Host, recent *Recent) (*Machine, error) {
+	m := &Machine{shard: s, host: host, recent: recent, queues: map[uint64]*Queue{}, mail: map[shard.ID]*mailbox{}}
 	err := s.Space.Scan(state.Queues, nil, nil, func(key, value []byte) error {
 		q := &Queue{machine: m, ID: state.KeyID(key, 0)}
 		m.queues[q.ID] = q

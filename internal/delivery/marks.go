@@ -59,7 +59,7 @@ func (q *Queue) moveMark(l *lane, mark uint64) {
 	g := &gate{open: make(chan struct{})}
 	l.asked, l.gate = mark, g
 	retractions := l.retractions // a later one voids this grant
-	q.machine.shard.Propose(codec.AppendUints(nil, opMark, q.ID, mark), func(_ any, err error) {
+	q.machine.shard.Propose(shard.Command{Data: codec.AppendUints(nil, opMark, q.ID, mark)}, func(_ any, err error) {
 		if g.err = err; err == nil {
 			q.machine.shard.Lock()
 			if l.retractions == retractions {

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/ferrymq/ferry/internal/runs"
+	"github.com/ferrymq/ferry/internal/shard"
 )
 
 // Outcome collects what a command set in motion on the leader: commands sent to
@@ -65,6 +66,10 @@ func (o *Outcome) Then(f func(Result)) {
 // Submit proposes a command, which must not change until done is called with all
 // its effects durable. Like a shard.Done, done must not block.
 func (m *Machine) Submit(command []byte, done func(Result)) {
+	m.submit(shard.Command{Data: command}, done)
+}
+
+func (m *Machine) submit(command shard.Command, done func(Result)) {
 	m.shard.Propose(command, func(result any, err error) {
 		if outcome, more := result.(*Outcome); more {
 			outcome.Then(done)

@@ -104,7 +104,7 @@ func (m *Machine) Drop(id uint64) {
 	if q := m.queues[id]; q != nil {
 		q.dismiss()
 	}
-	m.shard.Propose(codec.AppendUints(nil, opDrop, id), func(_ any, err error) {
+	m.shard.Propose(shard.Command{Data: codec.AppendUints(nil, opDrop, id)}, func(_ any, err error) {
 		if err == nil && m.Queue(id) != nil {
 			m.Drop(id)
 		}
@@ -147,6 +147,7 @@ func (m *Machine) applyPublish(r *reader, outcome *Outcome) (*Outcome, error) {
 		return nil, codec.ErrMalformed
 	}
 	e.Extent = r.locate(batch).At
+	readers := 0
 	for range count {
 		q, lane := m.queues[targets.Uint()], targets.Uint()
 		if q == nil {
@@ -161,6 +162,10 @@ func (m *Machine) applyPublish(r *reader, outcome *Outcome) (*Outcome, error) {
 		if q.touch(); m.leading {
 			outcome = q.arrive(stored, e.Bytes, forced, outcome)
 		}
+		readers += min(1, len(q.consumers))
+	}
+	if owner, local := r.whole.Origin.(*Publication); local {
+		m.recent.keep(recentBatch{e.Extent, batch, owner, readers})
 	}
 	return outcome, nil
 }

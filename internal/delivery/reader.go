@@ -35,8 +35,10 @@ func (s Span) From(position uint64) Span {
 // Reader reads the messages of spans. It keeps the last batch, which the next
 // span is likely to continue. The zero Reader is ready for use.
 type Reader struct {
-	buf     []byte
 	batch   journal.Extent
+	data    record.Batch // in buf, or borrowed
+	buf     []byte
+	lender  *Publication
 	records record.Cursor
 	index   int // of the next record
 	journal *journal.Journal
@@ -64,10 +66,15 @@ func (r *Reader) Open(span *Span) error {
 	return nil
 }
 
-func (r *Reader) rewind() { r.records, r.index = record.Batch(r.buf).Records(), 0 }
+func (r *Reader) rewind() { r.records, r.index = r.data.Records(), 0 }
 
 func (r *Reader) load(span *Span) error {
+	r.giveBack()
 	r.journal, r.batch = span.queue.machine.shard.Node().Journal(), span.batch
+	if r.data, r.lender = span.queue.machine.recent.borrow(r.batch); r.lender != nil {
+		r.rewind()
+		return nil
+	}
 	if size := int(r.batch.Size); size <= cap(r.buf) {
 		r.buf = r.buf[:size]
 	} else {
@@ -90,8 +97,16 @@ func (r *Reader) load(span *Span) error {
 	if err := record.Check(r.buf); err != nil {
 		return r.journal.Damaged(r.batch, err)
 	}
+	r.data = r.buf
 	r.rewind()
 	return nil
+}
+
+func (r *Reader) giveBack() {
+	if r.lender != nil {
+		r.lender.Release()
+		*r = Reader{buf: r.buf}
+	}
 }
 
 // locate finds a message's batch anew, after a rewrite has moved it.
@@ -113,9 +128,9 @@ func (r *Reader) Next(m *message.Message) error {
 	return nil
 }
 
-// Idle lets go of a buffer that a large message left behind.
+// Idle lets go of a borrowed batch, and of a buffer that a large message left behind.
 func (r *Reader) Idle() {
-	if cap(r.buf) > keepBytes {
+	if r.giveBack(); cap(r.buf) > keepBytes {
 		*r = Reader{}
 	}
 }

@@ -98,15 +98,31 @@ func (f *Frame) AddBytes(data []byte) (offset int) {
 	return f.size - len(data)
 }
 
-// seal returns the pieces to write, with the header filled in.
-func (f *Frame) seal(salt uint64, at Position, synced uint64) [][]byte {
+// writebackStep is how much of a large frame is written before the disk is set to
+// work on it, so that the sync finds little left to do.
+const writebackStep = 512 << 10
+
+// writeTo writes the frame. Each part is summed just before it is written, while
+// it is in the processor's cache, so the part with the header goes last.
+func (f *Frame) writeTo(s *segment, at Position, synced uint64) error {
 	if f.cut < len(f.small) {
 		f.parts, f.cut = append(f.parts, f.small[f.cut:]), len(f.small)
 	}
-	sum := crc32.Update(0, castagnoli, f.parts[0][frameHeaderSize:])
+	first := f.parts[0]
+	sum := crc32.Update(0, castagnoli, first[frameHeaderSize:])
+	offset := int64(at.Offset) + int64(len(first))
+	started := offset
 	for _, part := range f.parts[1:] {
 		sum = crc32.Update(sum, castagnoli, part)
+		if _, err := s.file.WriteAt(part, offset); err != nil {
+			return err
+		}
+		if offset += int64(len(part)); offset-started >= writebackStep {
+			startWriteback(s.file, started, offset)
+			started = offset
+		}
 	}
-	frameHeader{size: uint32(f.size), sum: sum, number: at.Frame, synced: synced}.put(f.parts[0], salt, at.Offset)
-	return f.parts
+	frameHeader{size: uint32(f.size), sum: sum, number: at.Frame, synced: synced}.put(first, s.salt, at.Offset)
+	_, err := s.file.WriteAt(first, int64(at.Offset))
+	return err
 }

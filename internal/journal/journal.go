@@ -62,11 +62,13 @@ type Journal struct {
 	opts Options
 
 	// The appender's own.
-	active *segment
-	end    Position
-	synced uint64        // the last durable frame
-	broken error         // the sync that failed
-	next   chan prepared // the coming segment, once asked for
+	active   *segment
+	end      Position
+	synced   uint64 // the last durable frame
+	syncing  uint64 // the frame that a sync in the background will make durable, or zero
+	syncDone chan error
+	broken   error         // the sync that failed
+	next     chan prepared // the coming segment, once asked for
 
 	// Why the coming segment failed, so that the log stops now and not when it needs it.
 	unprepared atomic.Pointer[error]
@@ -79,9 +81,6 @@ type Journal struct {
 // End returns where the next frame goes.
 func (j *Journal) End() Position { return j.end }
 
-// Synced returns the number of the last durable frame.
-func (j *Journal) Synced() uint64 { return j.synced }
-
 // Append writes a frame and returns the extent of its body. After an error for
 // which datadir.IsFull holds, the same frame may be appended again.
 func (j *Journal) Append(f *Frame) (Extent, error) {
@@ -91,13 +90,10 @@ func (j *Journal) Append(f *Frame) (Extent, error) {
 			return Extent{}, err
 		}
 	}
-	at := int64(j.end.Offset)
-	for _, part := range f.seal(j.active.salt, j.end, j.synced) {
-		if _, err := j.active.file.WriteAt(part, at); err != nil {
-			return Extent{}, fmt.Errorf("write %s: %w", j.active.path, err)
-		}
-		at += int64(len(part))
+	if err := f.writeTo(j.active, j.end, j.synced); err != nil {
+		return Extent{}, fmt.Errorf("write %s: %w", j.active.path, err)
 	}
+	at := int64(j.end.Offset) + frameHeaderSize + int64(f.size)
 	if err := j.active.fillAhead(at, size); err != nil {
 		return Extent{}, err
 	}
@@ -108,20 +104,6 @@ func (j *Journal) Append(f *Frame) (Extent, error) {
 		j.prepareNext()
 	}
 	return body, nil
-}
-
-// Sync makes every appended frame durable. A failure is final.
-func (j *Journal) Sync() error {
-	if failure := j.unprepared.Load(); failure != nil {
-		j.broken = *failure
-	}
-	if j.broken != nil || j.synced == j.end.Frame-1 {
-		return j.broken
-	}
-	if j.broken = j.active.sync(); j.broken == nil {
-		j.synced = j.end.Frame - 1
-	}
-	return j.broken
 }
 
 func (j *Journal) roll() error {
@@ -198,6 +180,9 @@ func (j *Journal) Size(id uint64) (int64, error) {
 
 // Close closes the files without syncing.
 func (j *Journal) Close() error {
+	if j.syncing != 0 {
+		<-j.syncDone
+	}
 	all := slices.Collect(maps.Values(j.segments))
 	if j.next != nil {
 		if next := <-j.next; next.err == nil {

@@ -18,7 +18,7 @@ var Beginning = Position{Segment: 1, Offset: segmentHeaderSize, Frame: 1}
 
 // Open finds the journal's files. Recover must follow before any append.
 func Open(opts Options) (*Journal, error) {
-	j := &Journal{opts: opts, segments: map[uint64]*segment{}}
+	j := &Journal{opts: opts, segments: map[uint64]*segment{}, syncDone: make(chan error, 1)}
 	names, err := opts.FS.List(opts.Dir)
 	if err != nil {
 		return nil, err

@@ -12,6 +12,16 @@ import (
 // checkpointCommands bounds, with the segment size, the replay after a crash.
 const checkpointCommands = 200_000
 
+// maxPending is how many writes a shard may keep in memory before it saves.
+const maxPending = 4096
+
+func (s *Shard) saveIfLarge() error {
+	if s.Space.Pending() <= maxPending {
+		return nil
+	}
+	return s.save()
+}
+
 // save commits the machine's state together with the index that it reflects.
 func (s *Shard) save() error {
 	s.Lock()
@@ -26,7 +36,7 @@ func (s *Shard) saveLocked() error {
 	s.unsaved = false
 	s.machine.Save()
 	if s.log != nil {
-		s.log.Synced = s.node.journal.Synced()
+		s.log.Synced = max(s.log.Synced, s.node.journal.Synced()) // during replay, the journal does not know yet
 		s.Space.Set(state.Progress, nil, codec.Marshal(s.log.progress))
 	}
 	return s.Space.Commit()

@@ -15,7 +15,6 @@ import (
 	"github.com/ferrymq/ferry/internal/clock"
 	"github.com/ferrymq/ferry/internal/codec"
 	"github.com/ferrymq/ferry/internal/datadir"
-	"github.com/ferrymq/ferry/internal/fault"
 	"github.com/ferrymq/ferry/internal/journal"
 	"github.com/ferrymq/ferry/internal/state"
 )
@@ -79,6 +78,8 @@ type Node struct {
 	work               []work
 	frame              journal.Frame
 	results            []any
+	awaiting           []awaited
+	unsyncedBytes      int
 	appended, commands int // since the last checkpoint was asked for
 
 	rounds        atomic.Uint64
@@ -124,7 +125,7 @@ func Open(opts Options, host Host) (*Node, error) {
 	n.running.Go(n.loop)
 	n.running.Go(keeper.run)
 	for _, s := range n.shards[1:] {
-		s.Propose(nil, nil) // answered once the shard has a leader
+		s.Propose(Command{}, nil) // answered once the shard has a leader
 	}
 	if err := n.Drain(); err != nil {
 		return nil, errors.Join(err, n.Close())
@@ -290,83 +291,4 @@ func (n *Node) release() (err error) {
 		err = errors.Join(err, n.store.Close())
 	}
 	return errors.Join(err, n.dir.Close())
-}
-
-func (n *Node) loop() {
-	err := n.serve()
-	if err == nil {
-		err = fault.ErrStopped
-	} else {
-		n.Fail(err)
-	}
-	n.refuse(err)
-}
-
-func (n *Node) serve() error {
-	for {
-		select {
-		case <-n.wake:
-			if err := n.round(); err != nil {
-				return err
-			}
-			if n.electing() {
-				signal(n.wake)
-			}
-		case task := <-n.tasks:
-			task()
-		case <-n.failed:
-			return n.Err()
-		case <-n.closing:
-			err := n.round()
-			if datadir.IsFull(err) {
-				return nil
-			}
-			return err
-		}
-	}
-}
-
-func (n *Node) electing() bool {
-	return slices.ContainsFunc(n.work, func(w work) bool {
-		return w.shard.log != nil && len(w.proposals) == 0
-	})
-}
-
-// refuse answers every proposal that will never be applied, now and from now on.
-func (n *Node) refuse(err error) {
-	var abandoned []proposal
-	for _, w := range n.work {
-		abandoned = append(abandoned, w.proposals...) // applied ones have been cleared
-	}
-	n.mu.Lock()
-	n.stopped = err
-	for _, s := range n.shards {
-		abandoned, s.inbox = append(abandoned, s.inbox...), nil
-	}
-	n.mu.Unlock()
-	for _, p := range abandoned {
-		if p.done != nil {
-			p.done(nil, err)
-		}
-	}
-}
-
-func (n *Node) flushNotes() {
-	n.mu.Lock()
-	n.notesDue = false
-	n.mu.Unlock()
-	signal(n.wake)
-}
-
-// onLoop runs f between rounds, and waits for it.
-func (n *Node) onLoop(f func() error) error {
-	result := make(chan error, 1)
-	select {
-	case n.tasks <- func() { result <- f() }:
-		return <-result
-	case <-n.closing:
-		return fault.ErrStopped
-	case <-n.failed:
-		return n.Err()
-	}
 }

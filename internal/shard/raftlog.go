@@ -48,21 +48,31 @@ var commandsFollow = []byte{1}
 
 func (l *raftLog) start() (err error) {
 	l.raft, err = raft.NewRawNode(&raft.Config{
-		ID:              firstVoter,
-		ElectionTick:    10,
-		HeartbeatTick:   1,
-		Storage:         l,
-		Applied:         l.Applied,
-		MaxSizePerMsg:   math.MaxUint64,
-		MaxInflightMsgs: 64,
-		CheckQuorum:     true,
-		PreVote:         true,
-		Logger:          &raft.DefaultLogger{Logger: log.New(io.Discard, "", 0)},
+		ID:                 firstVoter,
+		ElectionTick:       10,
+		HeartbeatTick:      1,
+		Storage:            l,
+		Applied:            l.Applied,
+		MaxSizePerMsg:      math.MaxUint64,
+		MaxInflightMsgs:    64,
+		CheckQuorum:        true,
+		PreVote:            true,
+		AsyncStorageWrites: true,
+		Logger:             &raft.DefaultLogger{Logger: log.New(io.Discard, "", 0)},
 	})
 	if err != nil {
 		return err
 	}
 	return l.raft.Campaign()
+}
+
+func (l *raftLog) step(messages []*raftpb.Message) error {
+	for _, m := range messages {
+		if err := l.raft.Step(m); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // append adds an entry, which supersedes any others from its index on.
@@ -89,7 +99,7 @@ func (s *Shard) applyThrough(commit uint64) error {
 		l.Applied, l.AppliedTerm = e.index, e.term
 		l.entries = slices.Delete(l.entries, 0, 1)
 	}
-	return nil
+	return s.saveIfLarge()
 }
 
 // The methods below are raft.Storage.

@@ -6,7 +6,6 @@ import (
 
 	"go.etcd.io/raft/v3"
 
-	"github.com/ferrymq/ferry/internal/codec"
 	"github.com/ferrymq/ferry/internal/datadir"
 	"github.com/ferrymq/ferry/internal/journal"
 )
@@ -22,9 +21,7 @@ const (
 	// noteDelay is the longest that a Note waits for a round.
 	noteDelay = 5 * time.Millisecond
 	// entryBytes ends an entry, so that one shard's bulk cannot stall the others.
-	entryBytes = 4 << 20
-	// maxPending is how many writes a shard may keep in memory before it saves.
-	maxPending = 4096
+	entryBytes = 1 << 20
 )
 
 // work is one shard's part in a round.
@@ -34,40 +31,30 @@ type work struct {
 	ready     raft.Ready
 }
 
-// round commits and applies what is waiting.
+// round writes what is waiting to the journal.
 func (n *Node) round() error {
 	if err := n.gather(); err != nil || len(n.work) == 0 {
 		return err
 	}
-	mustSync := false
 	n.frame.Reset()
 	for i := range n.work {
-		mustSync = n.work[i].encode(&n.frame) || mustSync
+		n.work[i].encode(&n.frame)
 	}
+	var at journal.Position
+	var body journal.Extent
 	if n.frame.Size() > 0 {
-		at, body, err := n.appendWhenThereIsRoom()
-		if err != nil {
+		var err error
+		if at, body, err = n.appendWhenThereIsRoom(); err != nil {
 			return err
 		}
-		for i := range n.work {
-			if err := n.work[i].stored(at, body); err != nil {
-				return err
-			}
-		}
+		n.frame.Reset() // lets go of large payloads
 	}
-	// The Local shard comes first in n.work, and does not wait for the sync.
 	for i := range n.work {
-		w := &n.work[i]
-		if w.shard.log != nil && mustSync {
-			if err := n.journal.Sync(); err != nil {
-				return err
-			}
-		}
-		if err := w.finish(); err != nil {
+		if err := n.work[i].stored(at, body); err != nil {
 			return err
 		}
 	}
-	return n.afterRound()
+	return nil
 }
 
 // gather takes each shard's waiting proposals and offers them to Raft as one entry.
@@ -76,9 +63,9 @@ func (n *Node) gather() error {
 	n.work = n.work[:0]
 	n.mu.Lock()
 	for _, s := range n.shards {
-		if s.log != nil && !s.log.leads {
+		if electing := s.log != nil && !s.log.leads; electing && s.log.raft.HasReady() {
 			n.work = append(n.work, work{shard: s})
-		} else if len(s.inbox) > 0 {
+		} else if !electing && len(s.inbox) > 0 {
 			n.work = append(n.work, work{shard: s, proposals: s.takeInbox()})
 		}
 	}
@@ -112,9 +99,9 @@ func (s *Shard) takeInbox() []proposal {
 	return taken
 }
 
-// encode adds the work to the frame, and reports whether it must be synced. Each
-// command's extent is relative to the frame's body until the frame is stored.
-func (w *work) encode(f *journal.Frame) (mustSync bool) {
+// encode adds the work to the frame. Each command's extent is relative to the
+// frame's body until the frame is stored.
+func (w *work) encode(f *journal.Frame) {
 	add := func(p *proposal) { p.At = journal.Extent{}.Slice(f.AddBytes(p.Data), len(p.Data)) }
 	l, id := w.shard.log, uint64(w.shard.ID)
 	if l == nil {
@@ -122,7 +109,7 @@ func (w *work) encode(f *journal.Frame) (mustSync bool) {
 			f.AddUints(itemPayload)
 			add(&w.proposals[i])
 		}
-		return false
+		return
 	}
 	for _, e := range w.ready.Entries {
 		proposals := w.proposalsOf(e.GetData())
@@ -135,7 +122,6 @@ func (w *work) encode(f *journal.Frame) (mustSync bool) {
 		term, vote := w.vote()
 		f.AddUints(itemHardState, id, term, vote, l.commit)
 	}
-	return w.ready.MustSync
 }
 
 func (w *work) proposalsOf(raftData []byte) []proposal {
@@ -152,7 +138,7 @@ func (w *work) vote() (term, vote uint64) {
 	return w.shard.log.progress.Term, w.shard.log.Vote
 }
 
-// stored records where the frame went.
+// stored records where the frame went. The Local shard has nothing more to wait for.
 func (w *work) stored(frame journal.Position, body journal.Extent) error {
 	for i := range w.proposals {
 		at := &w.proposals[i].At
@@ -160,7 +146,10 @@ func (w *work) stored(frame journal.Position, body journal.Extent) error {
 	}
 	l := w.shard.log
 	if l == nil {
-		return nil
+		if err := w.shard.apply(w.proposals); err != nil {
+			return err
+		}
+		return w.shard.saveIfLarge()
 	}
 	l.progress.Term, l.Vote = w.vote()
 	w.shard.unsaved = true
@@ -169,27 +158,7 @@ func (w *work) stored(frame journal.Position, body journal.Extent) error {
 			return err
 		}
 	}
-	return nil
-}
-
-// finish tells Raft that the work is durable, and applies what that commits.
-func (w *work) finish() error {
-	s, l := w.shard, w.shard.log
-	if l == nil {
-		return s.apply(w.proposals)
-	}
-	l.raft.Advance(w.ready)
-	// A sole voter commits on its own sync. Unless it is in an election, which the
-	// next round carries on, that leaves nothing new to store.
-	status := l.raft.BasicStatus()
-	if status.RaftState != raft.StateLeader || status.GetCommit() <= l.commit {
-		return nil
-	}
-	committed := l.raft.Ready()
-	l.commit, l.leads = status.GetCommit(), true
-	err := s.applyThrough(l.commit)
-	l.raft.Advance(committed)
-	return err
+	return w.shard.follow(w.ready, frame.Frame)
 }
 
 // appendWhenThereIsRoom appends the round's frame. On a full disk it keeps
@@ -199,7 +168,7 @@ func (n *Node) appendWhenThereIsRoom() (journal.Position, journal.Extent, error)
 		number := n.journal.End().Frame
 		body, err := n.journal.Append(&n.frame)
 		if !datadir.IsFull(err) {
-			n.appended += int(body.Size)
+			n.appended, n.unsyncedBytes = n.appended+int(body.Size), n.unsyncedBytes+int(body.Size)
 			return journal.FrameAt(body, number), body, err
 		}
 		signal(n.chores)
@@ -213,57 +182,4 @@ func (n *Node) appendWhenThereIsRoom() (journal.Position, journal.Extent, error)
 			return journal.Position{}, body, n.Err()
 		}
 	}
-}
-
-func (n *Node) afterRound() error {
-	for _, w := range n.work {
-		if w.shard.Space.Pending() > maxPending {
-			if err := w.shard.save(); err != nil {
-				return err
-			}
-		}
-	}
-	n.frame.Reset() // lets go of large payloads
-	n.rounds.Add(1)
-	if n.appended >= n.opts.SegmentSize || n.commands >= checkpointCommands {
-		n.appended, n.commands = 0, 0
-		n.checkpointDue.Store(true)
-		signal(n.chores)
-	}
-	return nil
-}
-
-// replay takes in one frame of the journal after a restart.
-func (n *Node) replay(frame journal.Position, body []byte, at journal.Extent) error {
-	r := codec.Reader{Rest: body}
-	for r.More() {
-		item := r.Uint()
-		if item == itemPayload {
-			r.Bytes()
-			continue
-		}
-		s := n.Shard(ID(r.Uint()))
-		if s == nil || s.log == nil {
-			return fmt.Errorf("item %d names an unknown shard", item)
-		}
-		var err error
-		switch l := s.log; item {
-		case itemEntry:
-			e := entry{term: r.Uint(), index: r.Uint(), proposals: make([]proposal, r.Count()), frame: frame}
-			for i := range e.proposals {
-				data := r.Bytes()
-				e.proposals[i].Command = Command{data, at.Slice(len(body)-len(r.Rest)-len(data), len(data))}
-			}
-			err = l.append(e)
-		case itemHardState:
-			l.progress.Term, l.Vote, l.commit = r.Uint(), r.Uint(), r.Uint()
-			err = s.applyThrough(l.commit)
-		default:
-			err = fmt.Errorf("unknown item %d", item)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return r.Err
 }

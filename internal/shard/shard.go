@@ -40,10 +40,12 @@ type Machine interface {
 	Moved()
 }
 
-// Command is a committed command. Its Data is valid only during Apply.
+// Command is one change to a shard. Its Data is valid only during Apply.
 type Command struct {
 	Data []byte
-	At   journal.Extent // where Data lies in the journal
+	At   journal.Extent // where Data lies in the journal, once committed
+	// Origin is the proposer's own. It is not stored, so only a cache may use it.
+	Origin any
 }
 
 // Done receives a command's result, or the error that stopped the node. It runs
@@ -79,12 +81,12 @@ func (s *Shard) Node() *Node { return s.node }
 
 // Propose submits a command for the next round, and never blocks. The data must
 // not change until done, which may be nil, is called.
-func (s *Shard) Propose(data []byte, done Done) {
+func (s *Shard) Propose(c Command, done Done) {
 	n := s.node
 	n.mu.Lock()
 	stopped := n.stopped
 	if stopped == nil {
-		s.inbox = append(s.inbox, proposal{Command{Data: data}, done})
+		s.inbox = append(s.inbox, proposal{c, done})
 		s.unfinished++
 	}
 	n.mu.Unlock()
@@ -119,7 +121,7 @@ func (s *Shard) Note(data []byte) {
 // Call proposes a command and waits for its result.
 func (s *Shard) Call(data []byte) (result any, err error) {
 	applied := make(chan struct{})
-	s.Propose(data, func(r any, e error) {
+	s.Propose(Command{Data: data}, func(r any, e error) {
 		result, err = r, e
 		close(applied)
 	})
@@ -156,6 +158,7 @@ func (s *Shard) apply(proposals []proposal) error {
 	}
 	s.Unlock()
 	s.unsaved = true
+	s.node.rounds.Add(1)
 	if err := s.node.Err(); err != nil {
 		return err // the machine met damaged state, so its results mean nothing
 	}

@@ -27,7 +27,7 @@ func Flag(set bool) byte {
 // cut to 255 bytes), a LongString, a field.Table or Raw.
 func AppendMethod(b []byte, channel uint16, m Method, args ...any) []byte {
 	start := len(b)
-	b = be.AppendUint32(appendFrameStart(b, FrameMethod, channel, 0), uint32(m))
+	b = be.AppendUint32(AppendFrameStart(b, FrameMethod, channel, 0), uint32(m))
 	for _, arg := range args {
 		switch v := arg.(type) {
 		case bool:
@@ -56,7 +56,7 @@ func AppendMethod(b []byte, channel uint16, m Method, args ...any) []byte {
 		}
 	}
 	be.PutUint32(b[start+3:], uint32(len(b)-start-frameStart))
-	return append(b, frameEnd)
+	return append(b, FrameEnd)
 }
 
 var (

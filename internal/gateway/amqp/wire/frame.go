@@ -22,7 +22,9 @@ const (
 
 const (
 	frameStart = 7 // type, channel and payload size
-	frameEnd   = 0xce
+
+	// FrameEnd is the byte that ends every frame.
+	FrameEnd = 0xce
 
 	// FrameOverhead is what a frame adds to its payload.
 	FrameOverhead = frameStart + 1
@@ -54,8 +56,8 @@ func (f *Frame) Cut(b []byte, limit int) (size int, err error) {
 	if size = int(length) + FrameOverhead; size > len(b) {
 		return size, nil
 	}
-	if b[size-1] != frameEnd {
-		return 0, fmt.Errorf("type %d frame ends with byte %#02x instead of %#02x", b[0], b[size-1], frameEnd)
+	if b[size-1] != FrameEnd {
+		return 0, fmt.Errorf("type %d frame ends with byte %#02x instead of %#02x", b[0], b[size-1], FrameEnd)
 	}
 	f.Type, f.Channel, f.Payload = b[0], be.Uint16(b[1:]), b[frameStart:size-1]
 	return size, nil
@@ -79,20 +81,21 @@ func (f *Frame) ContentHeader() (bodySize uint64, properties []byte, err error) 
 	return be.Uint64(f.Payload[4:]), f.Payload[contentHeaderLen:], nil
 }
 
-func appendFrameStart(b []byte, kind byte, channel uint16, size int) []byte {
+// AppendFrameStart appends what precedes a payload of that size.
+func AppendFrameStart(b []byte, kind byte, channel uint16, size int) []byte {
 	return append(b, kind, byte(channel>>8), byte(channel), byte(size>>24), byte(size>>16), byte(size>>8), byte(size))
 }
 
 // AppendFrame appends a frame around payload.
 func AppendFrame(b []byte, kind byte, channel uint16, payload []byte) []byte {
-	return append(append(appendFrameStart(b, kind, channel, len(payload)), payload...), frameEnd)
+	return append(append(AppendFrameStart(b, kind, channel, len(payload)), payload...), FrameEnd)
 }
 
 // AppendContentHeader appends the frame that announces a body.
 func AppendContentHeader(b []byte, channel uint16, bodySize int, properties []byte) []byte {
-	b = appendFrameStart(b, FrameHeader, channel, contentHeaderLen+len(properties))
+	b = AppendFrameStart(b, FrameHeader, channel, contentHeaderLen+len(properties))
 	b = be.AppendUint64(append(b, 0, basicClass, 0, 0), uint64(bodySize))
-	return append(append(b, properties...), frameEnd)
+	return append(append(b, properties...), FrameEnd)
 }
 
 // AppendContent appends a header frame and as many body frames as frameMax requires.
@@ -108,8 +111,8 @@ func AppendContent(b []byte, channel uint16, properties, body []byte, frameMax i
 // AppendDeliver appends a basic.deliver, the one method frequent enough to need
 // its own encoder. The address is an encoded exchange name and routing key.
 func AppendDeliver(b []byte, channel uint16, consumerTag string, tag uint64, redelivered bool, address []byte) []byte {
-	b = appendFrameStart(b, FrameMethod, channel, 4+1+len(consumerTag)+8+1+len(address))
+	b = AppendFrameStart(b, FrameMethod, channel, 4+1+len(consumerTag)+8+1+len(address))
 	b = append(be.AppendUint32(b, uint32(BasicDeliver)), byte(len(consumerTag)))
 	b = append(be.AppendUint64(append(b, consumerTag...), tag), Flag(redelivered))
-	return append(append(b, address...), frameEnd)
+	return append(append(b, address...), FrameEnd)
 }
