@@ -94,7 +94,7 @@ func (c *amqpConsumer) receive(body []byte) {
 		}
 		body = c.parts
 	}
-	c.ledger.deliver(c.from, body, 1, c.at)
+	c.ledger.deliver(c.from, body, c.at)
 	c.from, c.lastTag = nil, c.tag
 	if c.unacked++; c.unacked == c.ackEvery {
 		c.ack()

@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"math/bits"
 	"sync"
 	"time"
 )
@@ -67,24 +66,24 @@ type source struct {
 	next []int64 // by producer: the highest sequence seen, plus one
 }
 
-// deliver records n consecutive messages, given the body of the first.
-func (l *ledger) deliver(src *source, body []byte, n int, at time.Duration) {
+// deliver records a message.
+func (l *ledger) deliver(src *source, body []byte, at time.Duration) {
 	s, intact := l.filler.verify(body)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !intact || !l.plan.Drain && s.seq+int64(n) > l.published {
-		l.corrupt += int64(n)
+	if !intact || !l.plan.Drain && s.seq >= l.published {
+		l.corrupt++
 		return
 	}
-	fresh := grown(&l.seen[src.copy], s.producer).set(s.seq, int64(n))
+	fresh := grown(&l.seen[src.copy], s.producer).set(s.seq)
 	l.unique += fresh
-	l.duplicated += int64(n) - fresh
+	l.duplicated += 1 - fresh
 	l.bytes += fresh * int64(len(body))
 	l.lastDelivery = at
 	if next := grown(&src.next, s.producer); s.seq < *next {
 		l.outOfOrder += fresh
 	} else {
-		*next = s.seq + int64(n)
+		*next = s.seq + 1
 	}
 	if s.sent >= l.plan.Warmup && !l.plan.Drain { // a backlog was stamped by another run's clock
 		l.endToEnd.add(at-s.sent, int(fresh))
@@ -93,15 +92,11 @@ func (l *ledger) deliver(src *source, body []byte, n int, at time.Duration) {
 
 type bitset []uint64
 
-// set sets n bits starting at from, and returns how many were clear.
-func (b *bitset) set(from, n int64) (fresh int64) {
-	for n > 0 {
-		width := min(n, 64-from%64)
-		word, mask := grown(b, int(from/64)), ^uint64(0)>>(64-width)<<(from%64)
-		fresh += int64(bits.OnesCount64(mask &^ *word))
-		*word |= mask
-		from, n = from+width, n-width
-	}
+// set sets a bit, and returns 1 if it was clear.
+func (b *bitset) set(i int64) (fresh int64) {
+	word, bit := grown(b, int(i/64)), i%64
+	fresh = int64(^*word >> bit & 1)
+	*word |= 1 << bit
 	return fresh
 }
 

@@ -30,7 +30,7 @@ func TestLedgerClassifiesDeliveries(t *testing.T) {
 		l.publish(3)
 		l.confirm(3, 0, 0)
 		for _, seq := range c.delivered {
-			l.deliver(src, stamped(stamp{seq: seq}, testSize), 1, 0)
+			l.deliver(src, stamped(stamp{seq: seq}, testSize), 0)
 		}
 		c.want.published, c.want.confirmed, c.want.bytes = 3, 3, c.want.unique*testSize
 		if l.counts != c.want || l.owed(l.counts) != c.owed {
@@ -47,8 +47,8 @@ func TestLedgerKeepsCopiesAndProducersApart(t *testing.T) {
 		if l.owed(l.counts) == 0 {
 			t.Fatalf("nothing is owed before copy %d", src.copy)
 		}
-		l.deliver(src, stamped(stamp{producer: 1}, testSize), 1, 0)
-		l.deliver(src, stamped(stamp{producer: 0}, testSize), 1, 0)
+		l.deliver(src, stamped(stamp{producer: 1}, testSize), 0)
+		l.deliver(src, stamped(stamp{producer: 0}, testSize), 0)
 	}
 	if l.owed(l.counts)+l.duplicated+l.outOfOrder != 0 {
 		t.Errorf("got %+v, want four first deliveries in order", l.counts)
@@ -61,7 +61,7 @@ func TestLedgerDoesNotTimeTheWarmup(t *testing.T) {
 		at := time.Second + 100
 		l.publish(1)
 		l.confirm(1, sent, at)
-		l.deliver(&source{}, stamped(stamp{seq: int64(seq), sent: sent}, testSize), 1, at)
+		l.deliver(&source{}, stamped(stamp{seq: int64(seq), sent: sent}, testSize), at)
 	}
 	if confirm, endToEnd := l.confirmLatency.quantile(1), l.endToEnd.quantile(1); confirm != 100 || endToEnd != 100 {
 		t.Errorf("the worst latencies are %v and %v, want 100ns", confirm, endToEnd)
@@ -72,12 +72,10 @@ func TestBitsetCountsFreshBits(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var b bitset
 		model := map[int64]bool{}
-		for range 10 {
-			from, n, before := rapid.Int64Range(0, 300).Draw(t, "from"), rapid.Int64Range(0, 150).Draw(t, "n"), len(model)
-			for i := range n {
-				model[from+i] = true
-			}
-			if got, want := b.set(from, n), int64(len(model)-before); got != want {
+		for _, i := range rapid.SliceOf(rapid.Int64Range(0, 300)).Draw(t, "bits") {
+			before := len(model)
+			model[i] = true
+			if got, want := b.set(i), int64(len(model)-before); got != want {
 				t.Fatalf("%d bits were fresh, want %d", got, want)
 			}
 		}

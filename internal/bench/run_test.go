@@ -38,7 +38,7 @@ func (b *fakeBroker) publish(_ context.Context, pace *pacer) error {
 		b.ledger.publish(1)
 		b.ledger.confirm(1, pace.sent(seq), b.ledger.clock.now())
 		for _, body := range b.tamper(seq, stamped(stamp{0, seq, pace.sent(seq)}, b.ledger.plan.Size)) {
-			b.ledger.deliver(&src, body, 1, b.ledger.clock.now())
+			b.ledger.deliver(&src, body, b.ledger.clock.now())
 		}
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -46,6 +47,8 @@ func (b *Broker) setUpAccess() error {
 	switch {
 	case err != nil:
 		return err
+	case checkName("user", name) != nil:
+		return fmt.Errorf("FERRY_ADMIN_USER: %w", checkName("user", name))
 	case name == guest && access.AdminPassword == guest:
 		return errors.New("the administrator cannot be guest with the password guest: choose another FERRY_ADMIN_PASSWORD")
 	case access.AdminPassword != "":
@@ -53,11 +56,15 @@ func (b *Broker) setUpAccess() error {
 	case b.GuestAllowed() || slices.ContainsFunc(b.catalog.Users(), isRealAdministrator):
 		return nil
 	}
+	// It takes over nobody's account, and is shown first, so that a crash cannot lose it.
+	for n, base := 2, name; b.catalog.User(name) != nil; n++ {
+		name = fmt.Sprint(base, n)
+	}
 	secret := rand.Text()
-	if err = b.putAdministrator(name, secret, false); err == nil && access.Generated != nil {
+	if access.Generated != nil {
 		access.Generated(name, secret)
 	}
-	return err
+	return b.putAdministrator(name, secret, false)
 }
 
 func isRealAdministrator(u *User) bool {
@@ -74,9 +81,9 @@ func (b *Broker) putAdministrator(name, secret string, fromOperator bool) error 
 	if old != nil && old.IsAdministrator() {
 		tags = old.Tags
 	}
-	// The permission comes with the user, so one that the operator has since narrowed stays so.
 	_, err = b.catalog.PutUser(catalog.PutUser{Name: name, Password: &hash, Tags: &tags, FromOperator: fromOperator})
-	if err == nil && (old == nil || len(old.Permissions) == 0) && b.catalog.Namespace(catalog.DefaultNamespace) != nil {
+	// Only on becoming an administrator, so a permission that is narrowed later stays so.
+	if err == nil && (old == nil || !old.IsAdministrator()) && b.catalog.Namespace(catalog.DefaultNamespace) != nil {
 		_, err = b.catalog.Grant(name, catalog.DefaultNamespace, &catalog.FullPermission)
 	}
 	return err
@@ -135,4 +142,10 @@ func (l *logins) check(user *User, secret string) bool {
 	defer l.mu.Unlock()
 	l.passed[user.Name] = login{user, digest}
 	return true
+}
+
+func (l *logins) forget(name string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.passed, name)
 }

@@ -107,6 +107,7 @@ func (a *Admin) PutUser(name string, hash *password.Hash, tags *[]string) (creat
 func (a *Admin) DeleteUser(name string) error {
 	err := a.broker.catalog.DeleteUser(name)
 	if err == nil {
+		a.broker.logins.forget(name)
 		a.broker.evict("user '"+name+"' is deleted", func(s *Session) bool { return s.userName == name })
 	}
 	return err

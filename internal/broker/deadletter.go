@@ -33,11 +33,12 @@ type mover struct {
 	due map[*delivery.Queue]struct{}
 
 	// The goroutine's own.
-	reader  delivery.Reader
-	router  catalog.Router
-	batcher batcher
-	keys    [][]byte
-	warned  map[string]time.Time
+	reader   delivery.Reader
+	router   catalog.Router
+	batcher  batcher
+	keys     [][]byte
+	envelope message.Envelope
+	warned   map[string]time.Time
 }
 
 func newMover(b *Broker) *mover {
@@ -196,7 +197,8 @@ func (m *mover) forward(source *queue, dead *message.Message, death message.Deat
 	case len(targets) < routed:
 		m.warn("dead letters are being dropped to break a cycle with no rejection in it", source)
 	}
-	dead.Envelope, dead.Died = props.AppendTo(message.AppendAddress(nil, source.deadLetterExchange, m.keys[0])), true
+	m.envelope = props.AppendTo(message.AppendAddress(m.envelope[:0], source.deadLetterExchange, m.keys[0]))
+	dead.Envelope, dead.Died = m.envelope, true
 	m.batcher.aim(targets, props.Priority(), partition.NoTTL)
 	m.batcher.add(dead, 0)
 	return nil

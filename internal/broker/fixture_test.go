@@ -17,10 +17,13 @@ type failer interface {
 	Cleanup(func())
 }
 
-type roomyDisk struct{ vfs.FS }
+type measuredDisk struct {
+	vfs.FS
+	free uint64
+}
 
-func (roomyDisk) GetDiskUsage(string) (vfs.DiskUsage, error) {
-	return vfs.DiskUsage{AvailBytes: 1 << 40}, nil
+func (d measuredDisk) GetDiskUsage(string) (vfs.DiskUsage, error) {
+	return vfs.DiskUsage{AvailBytes: d.free}, nil
 }
 
 type quietClient struct{}
@@ -40,7 +43,7 @@ type fixture struct {
 
 func newFixture(t failer) *fixture {
 	f := &fixture{t: t, opts: Options{Storage: Storage{
-		Dir: "data", FS: roomyDisk{vfs.NewMem()}, DataShards: 2, SegmentSize: 16 << 10, Tick: time.Millisecond,
+		Dir: "data", FS: measuredDisk{vfs.NewMem(), 20 << 20}, DataShards: 2, SegmentSize: 16 << 10, Tick: time.Millisecond,
 	}}}
 	f.start()
 	t.Cleanup(f.stop)

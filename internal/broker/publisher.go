@@ -15,6 +15,9 @@ import (
 // tagImpersonator lets a user publish under another's name.
 const tagImpersonator = "impersonator"
 
+// smallShipment is a size that the disk's free limit always covers.
+const smallShipment = 16 << 20
+
 // Publisher checks and routes one ordered stream of messages, which it numbers
 // from 1. It gathers them until Flush, Commit or Rollback.
 type Publisher struct {
@@ -76,6 +79,11 @@ func (p *Publisher) Publish(m *message.Message) (routed bool, err error) {
 		if err := p.route(m, version); err != nil {
 			return false, err
 		}
+	}
+	b := p.session.broker
+	copies := min(len(p.router.Queues), len(b.machines))
+	if size := p.batcher.size + len(m.Body)*copies; size > smallShipment && !b.node.HasRoomFor(size) {
+		return false, fault.New(fault.Precondition, "the disk has no room for %d more bytes", size)
 	}
 	if !sameRoute || priority != last.priority || ttl != last.ttl || !p.batcher.stillAimed() {
 		p.batcher.aim(p.router.Queues, priority, ttl)

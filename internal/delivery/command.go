@@ -1,6 +1,9 @@
 package delivery
 
 import (
+	"encoding/binary"
+	"hash/crc32"
+
 	"github.com/ferrymq/ferry/internal/codec"
 	"github.com/ferrymq/ferry/internal/runs"
 	"github.com/ferrymq/ferry/internal/shard"
@@ -15,7 +18,7 @@ const (
 	opReturned = 5  // queue, start, length, times
 	opMark     = 6  // queue, position
 	opGroup    = 7  // commands...
-	opSend     = 8  // target shard, command
+	opSend     = 8  // target shard, then as bytes: a command and its CRC32 (4 bytes)
 	opReceive  = 9  // source shard, sequence, command
 	opReceipt  = 10 // target shard, sequence
 )
@@ -48,7 +51,8 @@ func (g *Group) Add(command []byte) {
 
 // Send appends a command that another shard will apply, exactly once.
 func (g *Group) Send(target shard.ID, command []byte) {
-	g.Add(codec.AppendBytes(codec.AppendUints(nil, opSend, uint64(target)), command))
+	send := codec.AppendUints(nil, opSend, uint64(target), uint64(len(command)+crc32.Size))
+	g.Add(binary.LittleEndian.AppendUint32(append(send, command...), crc32.ChecksumIEEE(command)))
 }
 
 // Settle appends the removal of messages from a queue.

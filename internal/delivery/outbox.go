@@ -1,9 +1,13 @@
 package delivery
 
 import (
+	"encoding/binary"
+	"errors"
 	"fmt"
+	"hash/crc32"
 
 	"github.com/ferrymq/ferry/internal/codec"
+	"github.com/ferrymq/ferry/internal/journal"
 	"github.com/ferrymq/ferry/internal/partition"
 	"github.com/ferrymq/ferry/internal/runs"
 	"github.com/ferrymq/ferry/internal/shard"
@@ -40,7 +44,7 @@ func (m *Machine) applySend(target shard.ID, c shard.Command, outcome *Outcome) 
 	if !m.leading {
 		return outcome
 	}
-	return m.offer(target, sequence, c.Data, outcome)
+	return m.offer(target, sequence, c.Data[:len(c.Data)-crc32.Size], outcome)
 }
 
 func (m *Machine) offer(target shard.ID, sequence uint64, command []byte, outcome *Outcome) *Outcome {
@@ -75,14 +79,27 @@ func (m *Machine) applyReceipt(target shard.ID, sequence uint64) {
 func (m *Machine) resendMail() error {
 	for target, box := range m.mail {
 		for e := range box.outbox.Parts(runs.Range{Start: box.confirmed, End: box.outbox.Next()}) {
-			command := make([]byte, e.Extent.Size)
-			if err := m.shard.Node().Journal().Read(e.Extent, command); err != nil {
+			command, err := m.readSent(e.Extent)
+			if err != nil {
 				return err
 			}
 			m.offer(target, e.Start, command, nil)
 		}
 	}
 	return nil
+}
+
+// readSent checks what it reads: recovery has checked only the frames that it replayed.
+func (m *Machine) readSent(at journal.Extent) ([]byte, error) {
+	log, stored := m.shard.Node().Journal(), make([]byte, at.Size)
+	if err := log.Read(at, stored); err != nil {
+		return nil, err
+	}
+	end := len(stored) - crc32.Size
+	if end < 0 || binary.LittleEndian.Uint32(stored[end:]) != crc32.ChecksumIEEE(stored[:end]) {
+		return nil, log.Damaged(at, errors.New("a command in the outbox fails its checksum"))
+	}
+	return stored[:end], nil
 }
 
 func (m *Machine) saveMail() {

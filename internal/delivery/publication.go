@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	pool "github.com/libp2p/go-buffer-pool"
+
 	"github.com/ferrymq/ferry/internal/codec"
 	"github.com/ferrymq/ferry/internal/message"
 	"github.com/ferrymq/ferry/internal/partition"
@@ -17,6 +19,15 @@ import (
 const (
 	batchBytes    = 128 << 10
 	batchMessages = 4096
+)
+
+const (
+	// keepBytes is the largest buffer that stays with its owner. Larger ones are
+	// shared through a pool: fresh memory for each large message would cost more
+	// than storing it.
+	keepBytes = 512 << 10
+	// recordSlack is room for a record's framing.
+	recordSlack = 256
 )
 
 const (
@@ -68,6 +79,9 @@ func (m *Machine) NewPublication(targets []Target, ttl int64, forced bool) *Publ
 
 // Add appends a message.
 func (p *Publication) Add(m *message.Message, number uint64) {
+	if need := len(p.Buf) + len(m.Body) + len(m.Envelope) + recordSlack; need > keepBytes {
+		p.Buf = append(pool.Get(need)[:0], p.Buf...)
+	}
 	m.AppendTo(&p.Builder)
 	p.bodyBytes += len(m.Body)
 	p.Numbers = append(p.Numbers, number)
@@ -91,8 +105,17 @@ func (p *Publication) Submit(steady, wall int64, done func(Result)) {
 
 // Release ends one use of the publication.
 func (p *Publication) Release() {
-	if p.users.Add(-1) == 0 && cap(p.Buf) <= 4*batchBytes {
-		p.Machine = nil
-		publications.Put(p)
+	if p.users.Add(-1) > 0 {
+		return
 	}
+	p.Machine, p.Buf = nil, keepIfSmall(p.Buf)
+	publications.Put(p)
+}
+
+func keepIfSmall(buf []byte) []byte {
+	if cap(buf) <= keepBytes {
+		return buf
+	}
+	pool.Put(buf)
+	return nil
 }

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 
+	pool "github.com/libp2p/go-buffer-pool"
+
 	"github.com/ferrymq/ferry/internal/journal"
 	"github.com/ferrymq/ferry/internal/message"
 	"github.com/ferrymq/ferry/internal/record"
@@ -44,9 +46,6 @@ type Reader struct {
 	journal *journal.Journal
 }
 
-// keepBytes is the largest buffer that a Reader keeps once it is idle.
-const keepBytes = 512 << 10
-
 // Open positions the reader at a span's first message. It returns ErrClosed if
 // the messages have gone with their queue.
 func (r *Reader) Open(span *Span) error {
@@ -78,7 +77,8 @@ func (r *Reader) load(span *Span) error {
 	if size := int(r.batch.Size); size <= cap(r.buf) {
 		r.buf = r.buf[:size]
 	} else {
-		r.buf = make([]byte, size, size+min(size/4, 64<<10))
+		pool.Put(r.buf)
+		r.buf = pool.Get(size)
 	}
 	err := r.journal.Read(r.batch, r.buf)
 	for errors.Is(err, journal.ErrGone) {
@@ -131,6 +131,6 @@ func (r *Reader) Next(m *message.Message) error {
 // Idle lets go of a borrowed batch, and of a buffer that a large message left behind.
 func (r *Reader) Idle() {
 	if r.giveBack(); cap(r.buf) > keepBytes {
-		*r = Reader{}
+		*r = Reader{buf: keepIfSmall(r.buf)}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 )
 
 // MaxDepth is how deeply tables and arrays may nest.
@@ -100,11 +101,11 @@ func (t Table) Append(name string, v Value) Table {
 	return v.appendTo(append(append(t, byte(len(name))), name...))
 }
 
-// Without returns a copy that lacks the named field.
-func (t Table) Without(name string) Table {
+// Without returns a copy that lacks the named fields.
+func (t Table) Without(names ...string) Table {
 	kept := make(Table, 0, len(t))
 	for n, v := range t.All() {
-		if string(n) != name {
+		if !slices.Contains(names, string(n)) {
 			kept = v.appendTo(append(append(kept, byte(len(n))), n...))
 		}
 	}

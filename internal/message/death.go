@@ -1,12 +1,25 @@
 package message
 
-import "github.com/ferrymq/ferry/internal/field"
+import (
+	"slices"
+
+	"github.com/ferrymq/ferry/internal/field"
+)
 
 const (
 	deathsHeader = "x-death"
 
 	// ReasonRejected is the one cause of death that a consumer chooses.
 	ReasonRejected = "rejected"
+)
+
+// The headers that repeat the exchange, queue and reason of the first and the last death.
+var (
+	firstDeath = []string{"x-first-death-exchange", "x-first-death-queue", "x-first-death-reason"}
+	lastDeath  = []string{"x-last-death-exchange", "x-last-death-queue", "x-last-death-reason"}
+
+	renewedByDeath = append([]string{deathsHeader}, lastDeath...)
+	allOfDeath     = slices.Concat(renewedByDeath, firstDeath)
 )
 
 // Death is one removal of a message from a queue.
@@ -18,10 +31,10 @@ type Death struct {
 // RecordDeath adds d to the history in p, the properties of the message in e.
 // The history has one entry for each queue and reason, the latest first.
 func (p *Properties) RecordDeath(e Envelope, d Death) {
-	headers := p.Headers()
+	old := p.Headers()
 	var latest field.Table
 	var earlier field.Array
-	for v := range headers.Get(deathsHeader).Array().All() {
+	for v := range old.Get(deathsHeader).Array().All() {
 		if entry := v.Table(); latest == nil && says(entry, "queue", d.Queue) && says(entry, "reason", d.Reason) {
 			count, _ := entry.Get("count").Int()
 			latest = entry.With("count", field.Int(count+1))
@@ -32,18 +45,17 @@ func (p *Properties) RecordDeath(e Envelope, d Death) {
 	if latest == nil {
 		latest = p.newDeath(e, d)
 	}
-	headers = headers.With(deathsHeader, append(field.Array{}.Append(latest.Value()), earlier...).Value())
-	if !headers.Get("x-first-death-reason").Present() {
-		headers = summarise(headers, "x-first-death-", e, d)
+	history := append(make(field.Array, 0, len(latest)+len(earlier)+8).Append(latest.Value()), earlier...)
+	headers := slices.Grow(old.Without(renewedByDeath...), 2*len(history)+256).Append(deathsHeader, history.Value())
+	if !old.Get(firstDeath[0]).Present() {
+		headers = summarise(headers, firstDeath, e, d)
 	}
-	p.Set(Headers, summarise(headers, "x-last-death-", e, d))
+	p.Set(Headers, summarise(headers, lastDeath, e, d))
 	p.Clear(Expiration) // or it would expire again wherever it goes
 }
 
 // ForgetDeaths drops the history from the headers.
-func (p *Properties) ForgetDeaths() {
-	p.Set(Headers, p.Headers().Without(deathsHeader).Without("x-first-death-reason"))
-}
+func (p *Properties) ForgetDeaths() { p.Set(Headers, p.Headers().Without(allOfDeath...)) }
 
 func (p *Properties) newDeath(e Envelope, d Death) field.Table {
 	keys := field.Array{}.Append(field.String(e.RoutingKey()))
@@ -63,11 +75,11 @@ func (p *Properties) newDeath(e Envelope, d Death) field.Table {
 		Append("routing-keys", keys.Value())
 }
 
-func summarise(headers field.Table, prefix string, e Envelope, d Death) field.Table {
+func summarise(headers field.Table, names []string, e Envelope, d Death) field.Table {
 	return headers.
-		With(prefix+"exchange", field.String(e.Exchange())).
-		With(prefix+"queue", field.String(d.Queue)).
-		With(prefix+"reason", field.String(d.Reason))
+		Append(names[0], field.String(e.Exchange())).
+		Append(names[1], field.String(d.Queue)).
+		Append(names[2], field.String(d.Reason))
 }
 
 // WouldCycle reports whether the message already died in queue, with no

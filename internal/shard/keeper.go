@@ -108,7 +108,7 @@ func (k *keeper) turn() error {
 
 func (k *keeper) checkDisk() error {
 	low, free, err := k.gauge.Check()
-	if err != nil || low == k.low {
+	if k.freeBytes.Store(free); err != nil || low == k.low {
 		return err
 	}
 	if k.low = low; low {

@@ -83,6 +83,7 @@ type Node struct {
 	appended, commands int // since the last checkpoint was asked for
 
 	rounds        atomic.Uint64
+	freeBytes     atomic.Uint64
 	checkpointDue atomic.Bool
 	wake, chores  chan struct{}
 	tasks         chan func()
@@ -227,6 +228,12 @@ func (n *Node) Shard(id ID) *Shard {
 
 // DataShards returns how many data shards there are. Their ids start at 1.
 func (n *Node) DataShards() int { return n.opts.DataShards }
+
+// HasRoomFor reports whether that many bytes would leave the disk, as last
+// measured, able to take acknowledgements. A write that did not would stall the loop.
+func (n *Node) HasRoomFor(size int) bool {
+	return uint64(size+2*n.opts.SegmentSize) <= n.freeBytes.Load()
+}
 
 // Journal returns the journal, for reading.
 func (n *Node) Journal() *journal.Journal { return n.journal }

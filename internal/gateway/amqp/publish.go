@@ -3,13 +3,12 @@ package amqp
 import (
 	"encoding/binary"
 
+	pool "github.com/libp2p/go-buffer-pool"
+
 	"github.com/ferrymq/ferry/internal/broker"
 	"github.com/ferrymq/ferry/internal/gateway/amqp/wire"
 	"github.com/ferrymq/ferry/internal/message"
 )
-
-// keptBody is the largest assembly buffer that a channel keeps for its next message.
-const keptBody = 64 << 10
 
 // incoming is a message whose frames are arriving.
 type incoming struct {
@@ -49,7 +48,9 @@ func (ch *channel) handleContent(f *wire.Frame) error {
 	}
 	// Memory follows the bytes that arrive, not the size that was declared.
 	if need := len(in.body) + len(f.Payload); need > cap(in.body) {
-		in.body = append(make([]byte, 0, min(in.size, 8*need)), in.body...)
+		outgrown := in.body
+		in.body = append(pool.Get(min(in.size, 8*need))[:0], outgrown...)
+		pool.Put(outgrown)
 	}
 	in.body = append(in.body, f.Payload...)
 	if ch.conn.assembling += len(f.Payload); ch.conn.assembling > ch.conn.gatherLimit() {
@@ -87,9 +88,8 @@ func (ch *channel) handleContentHeader(f *wire.Frame) error {
 func (ch *channel) endContent() {
 	in := &ch.incoming
 	ch.conn.assembling -= len(in.body)
-	if in.expect, in.body = 0, in.body[:0]; cap(in.body) > keptBody {
-		in.body = nil
-	}
+	pool.Put(in.body)
+	in.expect, in.body = 0, nil
 }
 
 func (ch *channel) publish(body []byte) error {
