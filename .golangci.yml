@@ -28,6 +28,7 @@ linters:
             - "**/internal/runs/**"
             - "**/internal/socket/**"
             - "**/internal/version/**"
+            - "**/internal/wake/**"
             - "!$test"
           list-mode: lax
           deny: &internal
@@ -61,6 +62,7 @@ linters:
             - github.com/ferrymq/ferry/internal/fault
             - github.com/ferrymq/ferry/internal/journal
             - github.com/ferrymq/ferry/internal/state
+            - github.com/ferrymq/ferry/internal/wake
         state-machines:
           files:
             - "**/internal/catalog/**"
@@ -100,6 +102,7 @@ linters:
             - github.com/ferrymq/ferry/internal/route
             - github.com/ferrymq/ferry/internal/runs
             - github.com/ferrymq/ferry/internal/shard
+            - github.com/ferrymq/ferry/internal/wake
         amqp:
           files:
             - "**/internal/gateway/amqp/**"
@@ -115,6 +118,7 @@ linters:
             - github.com/ferrymq/ferry/internal/runs
             - github.com/ferrymq/ferry/internal/socket
             - github.com/ferrymq/ferry/internal/version
+            - github.com/ferrymq/ferry/internal/wake
         admin:
           files:
             - "**/internal/admin/**"

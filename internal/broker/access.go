@@ -15,10 +15,11 @@ import (
 	"github.com/ferrymq/ferry/internal/password"
 )
 
-const (
-	guest        = "guest" // both the name and the password
-	defaultAdmin = "admin"
-)
+// Guest is the name, and the password, of the user that a new broker has. A client
+// with no credentials logs in with them.
+const Guest = "guest"
+
+const defaultAdmin = "admin"
 
 // Access says who gets in at first.
 //
@@ -39,8 +40,8 @@ func (b *Broker) GuestAllowed() bool { return !b.opts.Access.Exposed && !b.catal
 
 func (b *Broker) setUpAccess() error {
 	err := b.catalog.Initialise(func() (catalog.User, error) {
-		hash, err := password.New(guest)
-		return catalog.User{Name: guest, Password: hash, Tags: []string{catalog.TagAdministrator}}, err
+		hash, err := password.New(Guest)
+		return catalog.User{Name: Guest, Password: hash, Tags: []string{catalog.TagAdministrator}}, err
 	})
 	access := b.opts.Access
 	name := cmp.Or(access.AdminUser, defaultAdmin)
@@ -49,7 +50,7 @@ func (b *Broker) setUpAccess() error {
 		return err
 	case checkName("user", name) != nil:
 		return fmt.Errorf("FERRY_ADMIN_USER: %w", checkName("user", name))
-	case name == guest && access.AdminPassword == guest:
+	case name == Guest && access.AdminPassword == Guest:
 		return errors.New("the administrator cannot be guest with the password guest: choose another FERRY_ADMIN_PASSWORD")
 	case access.AdminPassword != "":
 		return b.putAdministrator(name, access.AdminPassword, true)
@@ -68,7 +69,7 @@ func (b *Broker) setUpAccess() error {
 }
 
 func isRealAdministrator(u *User) bool {
-	return u.IsAdministrator() && (u.Name != guest || !u.Password.Matches(guest))
+	return u.IsAdministrator() && (u.Name != Guest || !u.Password.Matches(Guest))
 }
 
 func (b *Broker) putAdministrator(name, secret string, fromOperator bool) error {
@@ -113,7 +114,7 @@ var decoy = sync.OnceValue(func() *User {
 func (b *Broker) Login(name, secret string) (*User, error) {
 	user := b.catalog.User(name)
 	switch {
-	case name == guest && secret == guest && !b.GuestAllowed():
+	case name == Guest && secret == Guest && !b.GuestAllowed():
 		return nil, fault.New(fault.Denied, "guest's default password works only while every listener is on loopback and FERRY_ADMIN_PASSWORD has never been set")
 	case user == nil:
 		decoy().Password.Matches(secret)

@@ -161,8 +161,6 @@ type behaviour struct {
 	delivery.Settings
 	deadLetterExchange []byte
 	deadLetterKey      field.Value
-	// keepsDeadLetters holds a dead letter until some queue takes it.
-	keepsDeadLetters bool
 }
 
 // behaviourOf interprets a declaration that has passed checkQueue.
@@ -193,6 +191,6 @@ func behaviourOf(q *catalog.Queue) behaviour {
 	}
 	b.TwoSpeed = q.Type == quorum && !args.Get(argMaxPriority).Present()
 	b.CountReturns = q.Type == quorum || b.DeliveryLimit != delivery.Unlimited
-	b.keepsDeadLetters = b.Overflow == delivery.Refuse && string(args.Get(argDeadLetterStrategy).Data) == "at-least-once"
+	b.KeepsDeadLetters = b.Overflow == delivery.Refuse && string(args.Get(argDeadLetterStrategy).Data) == "at-least-once"
 	return b
 }

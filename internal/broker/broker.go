@@ -40,7 +40,7 @@ type Broker struct {
 	node     *shard.Node
 	catalog  *catalog.Catalog
 	machines map[shard.ID]*delivery.Machine
-	recent   delivery.Recent
+	cache    delivery.Cache
 	flow     flow
 	mover    *mover
 	logins   logins
@@ -71,12 +71,14 @@ func (b *Broker) lead() error {
 	if err := b.catalog.DropLocalQueues(); err != nil {
 		return err
 	}
+	// Queues that a crash left uncreated come first: an outbox may have mail for them.
+	b.catalog.Observe(reconciler{b})
 	for _, m := range b.machines {
 		if err := m.Lead(); err != nil {
 			return err
 		}
 	}
-	b.reconcile()
+	b.dropOrphans()
 	// A transaction that the last run left half done is whole before anyone looks.
 	if err := b.node.Drain(); err != nil {
 		return err
@@ -94,8 +96,13 @@ func (b *Broker) Failed() <-chan struct{} { return b.node.Failed() }
 // Err returns why the broker stopped itself, or nil.
 func (b *Broker) Err() error { return b.node.Err() }
 
+// BeginStop says that sessions are about to be closed. If the disk is too full to
+// record that, the broker fails after a moment instead of waiting for room.
+func (b *Broker) BeginStop() { b.node.BeginStop() }
+
 // Close stops the broker, once its sessions have been closed.
 func (b *Broker) Close() error {
+	b.BeginStop()
 	b.flow.setLow(false) // the reserve has room for what was held back
 	b.mover.stop()
 	for _, m := range b.machines {
@@ -112,7 +119,7 @@ func (h host) Machine(s *shard.Shard) (_ shard.Machine, err error) {
 		h.catalog, err = catalog.Load(s)
 		return h.catalog, err
 	}
-	h.machines[s.ID], err = delivery.Load(s, h, &h.recent)
+	h.machines[s.ID], err = delivery.Load(s, h, &h.cache)
 	return h.machines[s.ID], err
 }
 

@@ -23,7 +23,7 @@ func TestMessageLargerThanTheFreeSpaceIsRefused(t *testing.T) {
 
 func TestGeneratedAdministratorTakesOverNoAccount(t *testing.T) {
 	f := newFixture(t)
-	admin, err := f.broker.Admin(f.broker.catalog.User(guest))
+	admin, err := f.broker.Admin(f.broker.catalog.User(Guest))
 	f.must(err)
 	_, err = admin.PutUser(defaultAdmin, nil, nil)
 	f.must(err)

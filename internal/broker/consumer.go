@@ -7,6 +7,7 @@ import (
 	"github.com/ferrymq/ferry/internal/delivery"
 	"github.com/ferrymq/ferry/internal/fault"
 	"github.com/ferrymq/ferry/internal/field"
+	"github.com/ferrymq/ferry/internal/runs"
 )
 
 // The vocabulary of consuming, which is the delivery state machine's own.
@@ -42,25 +43,36 @@ const ReplyQueue = "amq.rabbitmq.reply-to"
 // Consumer holds messages of one queue. Any goroutine may call it.
 type Consumer struct {
 	*delivery.Consumer
-	broker *Broker
-	queue  *queue
+	// QueueName names the queue that it consumes from.
+	QueueName string
 }
 
-// QueueName returns the name of the queue that c consumes from.
-func (c *Consumer) QueueName() string { return c.queue.Name }
+// Cancel ends a consumer's deliveries. It keeps what it holds until it settles it.
+func (s *Session) Cancel(c *Consumer) error { return s.retire([]*Consumer{c}, false) }
 
-// Cancel ends deliveries, and deletes an auto-delete queue that has no other
-// consumer. Release or HandOver must follow.
-func (c *Consumer) Cancel() error {
-	if !c.Consumer.Cancel() {
-		return nil
+// Release cancels consumers and requeues all that they hold. Pass all that end
+// together, so that none is handed what another gives back.
+func (s *Session) Release(consumers []*Consumer) error { return s.retire(consumers, true) }
+
+func (s *Session) retire(consumers []*Consumer, requeue bool) error {
+	var unused []*delivery.Queue
+	for _, c := range consumers {
+		if c.Cancel() {
+			unused = append(unused, c.Queue())
+		}
 	}
-	return c.broker.removeClosed(c.queue.state)
+	for i := 0; requeue && i < len(consumers); i++ {
+		consumers[i].Settle(runs.Everything, Requeue)
+	}
+	for _, c := range consumers {
+		c.HandOver()
+	}
+	return s.broker.removeClosed(unused...)
 }
 
 func (s *Session) consumer(q *queue, c *delivery.Consumer) *Consumer {
 	s.consumed[q.machine.Shard()] = struct{}{}
-	return &Consumer{c, s.broker, q}
+	return &Consumer{c, q.Name}
 }
 
 // Consume subscribes a sink to a queue. Deliveries begin with Resume.
@@ -115,7 +127,7 @@ func (s *Session) Get(name string, autoAck bool) (got Got, err error) {
 		if got.Span, got.Left, err = got.Get(); err != nil || !got.Span.Empty() {
 			return err
 		}
-		if waited, err := q.catchUp(); !waited || err != nil {
+		if waited, err := s.catchUp(q); !waited || err != nil {
 			return err
 		}
 		got.Span, got.Left, err = got.Get()

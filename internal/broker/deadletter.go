@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"sync"
@@ -10,6 +11,7 @@ import (
 	"github.com/ferrymq/ferry/internal/delivery"
 	"github.com/ferrymq/ferry/internal/message"
 	"github.com/ferrymq/ferry/internal/partition"
+	"github.com/ferrymq/ferry/internal/wake"
 )
 
 const (
@@ -17,6 +19,8 @@ const (
 	moveBytes = 4 << 20
 	// retryDelay is the wait of a dead letter that must be kept and has no route.
 	retryDelay = time.Second
+	// catchUpLimit is the longest that a client's request waits for dead letters.
+	catchUpLimit = 20 * time.Millisecond
 	// stopGrace is how long a clean stop waits for dead letters to leave.
 	stopGrace = 5 * time.Second
 )
@@ -25,12 +29,14 @@ const (
 // queue by the same change that stores its dead letter, so a crash loses neither.
 type mover struct {
 	broker *Broker
-	wake   chan struct{}
+	wake   wake.Signal
 	quit   chan struct{}
 	done   chan struct{}
 
 	mu  sync.Mutex
 	due map[*delivery.Queue]struct{}
+	// Closed when the turn under way, and the one that will take due, have ended. Nil if there is none.
+	thisTurn, nextTurn chan struct{}
 
 	// The goroutine's own.
 	reader   delivery.Reader
@@ -43,7 +49,7 @@ type mover struct {
 
 func newMover(b *Broker) *mover {
 	return &mover{
-		broker: b, wake: make(chan struct{}, 1), quit: make(chan struct{}), done: make(chan struct{}),
+		broker: b, wake: wake.New(), quit: make(chan struct{}), done: make(chan struct{}),
 		due: map[*delivery.Queue]struct{}{}, warned: map[string]time.Time{},
 	}
 }
@@ -51,15 +57,11 @@ func newMover(b *Broker) *mover {
 func (m *mover) schedule(q *delivery.Queue) {
 	m.mu.Lock()
 	m.due[q] = struct{}{}
-	m.mu.Unlock()
-	signal(m.wake)
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
+	if m.nextTurn == nil {
+		m.nextTurn = make(chan struct{})
 	}
+	m.mu.Unlock()
+	m.wake.Notify()
 }
 
 func (m *mover) start() {
@@ -88,8 +90,12 @@ func (m *mover) stop() {
 func (m *mover) turn() bool {
 	m.mu.Lock()
 	due := m.due
-	m.due = map[*delivery.Queue]struct{}{}
+	m.due, m.thisTurn, m.nextTurn = map[*delivery.Queue]struct{}{}, m.nextTurn, nil
 	m.mu.Unlock()
+	if len(due) == 0 {
+		return false
+	}
+	defer m.endTurn()
 	var moving sync.WaitGroup
 	size := 0
 	for q := range due {
@@ -100,7 +106,30 @@ func (m *mover) turn() bool {
 	}
 	moving.Wait()
 	m.reader.Idle()
-	return len(due) > 0
+	return true
+}
+
+func (m *mover) endTurn() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	close(m.thisTurn)
+	m.thisTurn = nil
+}
+
+// catchUp gives dead letters that are on their way a moment to arrive, and reports
+// whether there were any.
+func (m *mover) catchUp() bool {
+	m.mu.Lock()
+	turn := cmp.Or(m.nextTurn, m.thisTurn)
+	m.mu.Unlock()
+	if turn == nil {
+		return false
+	}
+	select {
+	case <-turn:
+	case <-time.After(catchUpLimit):
+	}
+	return true
 }
 
 func (m *mover) move(state *delivery.Queue, moving *sync.WaitGroup) (size int) {
@@ -110,7 +139,7 @@ func (m *mover) move(state *delivery.Queue, moving *sync.WaitGroup) (size int) {
 	var source *queue
 	if declared := m.broker.catalog.QueueByID(state.ID); declared != nil {
 		source = attached(declared)
-		m.batcher.forced = source.keepsDeadLetters
+		m.batcher.forced = source.KeepsDeadLetters
 	}
 	for i, d := range doomed {
 		if d.Then != nil {
@@ -134,12 +163,13 @@ func (m *mover) move(state *delivery.Queue, moving *sync.WaitGroup) (size int) {
 			m.broker.log.Error("cannot read a dead message; it stays in its queue", "queue", source.Name, "vhost", source.Namespace, "error", err)
 		}
 	}
-	if size = m.batcher.size; more {
+	size = m.batcher.size
+	if more {
 		m.schedule(state)
 	}
 	m.broker.addBatches(c, &m.batcher)
 	moving.Add(1)
-	m.broker.commit(c, home, func(result delivery.Result) {
+	m.broker.commit(c, func(result delivery.Result) {
 		for _, waiter := range waiters {
 			waiter(delivery.Result{Err: result.Err})
 		}
@@ -189,7 +219,7 @@ func (m *mover) forward(source *queue, dead *message.Message, death message.Deat
 	routed := len(m.router.Queues)
 	targets := slices.DeleteFunc(m.router.Queues, func(q *catalog.Queue) bool { return props.WouldCycle(q.Name) })
 	switch {
-	case routed == 0 && source.keepsDeadLetters:
+	case routed == 0 && source.KeepsDeadLetters:
 		m.warn("dead letters have no route and are being kept", source)
 		return errNoRoute
 	case routed == 0:

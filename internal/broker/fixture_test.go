@@ -59,7 +59,7 @@ func (f *fixture) must(err error) {
 func (f *fixture) start() {
 	b, err := Open(f.opts)
 	f.must(err)
-	f.Session, err = b.Connect(context.Background(), b.catalog.User(guest), catalog.DefaultNamespace, quietClient{})
+	f.Session, err = b.Connect(context.Background(), b.catalog.User(Guest), catalog.DefaultNamespace, quietClient{})
 	f.must(err)
 	confirms := make(chan Confirmation, 1024)
 	f.confirms, f.publisher = confirms, f.NewPublisher(func(c Confirmation) { confirms <- c })

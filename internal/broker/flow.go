@@ -3,6 +3,8 @@ package broker
 import (
 	"slices"
 	"sync"
+
+	"github.com/ferrymq/ferry/internal/wake"
 )
 
 // How many bytes of publishes may be on their way to the disk. One shipment may
@@ -17,7 +19,7 @@ const lowDisk = "low on disk"
 // flow slows publishers to the speed of the disk, and holds them back while it is low.
 //
 // Held publishes wait here, in memory and within the budgets, rather than in the
-// socket. The connection can then still acknowledge, and close.
+// socket. Until those are spent, the connection can still acknowledge, and close.
 type flow struct {
 	mu      sync.Mutex
 	used    int
@@ -32,15 +34,13 @@ type account struct {
 	client     Client
 	used, held int
 	blocked    bool
-	changed    chan struct{}
+	changed    wake.Signal
 }
 
 type heldBack struct {
 	account *account
 	submit  func()
 }
-
-func (a *account) wake() { signal(a.changed) }
 
 // await waits, with the lock let go, until the account changes or the session ends.
 func (f *flow) await(s *Session) (ended bool) {
@@ -57,31 +57,13 @@ func (f *flow) await(s *Session) (ended bool) {
 // admit calls submit, now or when the disk has room, after waiting for budget.
 // A release of the same size must follow.
 func (f *flow) admit(s *Session, size int, submit func()) {
-	a := &s.account
 	f.mu.Lock()
-	for ended := false; !ended; ended = f.await(s) {
-		if f.low {
-			f.block(a)
-		}
-		if a.used > 0 && a.used+size > sessionBudget {
-			continue
-		}
-		if isNext := len(f.waiting) == 0 || f.waiting[0] == a; isNext && (f.used == 0 || f.used+size <= nodeBudget) {
-			break
-		}
-		if !slices.Contains(f.waiting, a) {
-			f.waiting = append(f.waiting, a)
-		}
-	}
-	if len(f.waiting) > 0 {
-		f.waiting = slices.DeleteFunc(f.waiting, func(w *account) bool { return w == a })
-		f.wakeNext()
-	}
-	f.used, a.used = f.used+size, a.used+size
+	f.awaitTurn(s, size, false) // even if the session ends, what it has sent is kept
+	f.charge(&s.account, size)
 	hold := f.low
 	if hold {
-		a.held += size
-		f.held = append(f.held, heldBack{a, submit})
+		s.account.held += size
+		f.held = append(f.held, heldBack{&s.account, submit})
 	}
 	f.mu.Unlock()
 	if !hold {
@@ -89,9 +71,60 @@ func (f *flow) admit(s *Session, size int, submit func()) {
 	}
 }
 
+// reserve waits for budget and for room on the disk. Unless the session ends first,
+// it reports true, and a release of the same size must follow.
+func (f *flow) reserve(s *Session, size int) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !f.awaitTurn(s, size, true) {
+		return false
+	}
+	f.charge(&s.account, size)
+	return true
+}
+
+func (f *flow) charge(a *account, size int) { f.used, a.used = f.used+size, a.used+size }
+
+// awaitTurn reports false if the session ended before its turn came.
+func (f *flow) awaitTurn(s *Session, size int, needsRoom bool) bool {
+	a := &s.account
+	defer f.leaveLine(a)
+	for {
+		if f.low {
+			f.block(a)
+		}
+		if f.low && needsRoom {
+			f.leaveLine(a)
+		} else if (a.used == 0 || a.used+size <= sessionBudget) && f.takeTurn(a, size) {
+			return true
+		}
+		if f.await(s) {
+			return false
+		}
+	}
+}
+
+// takeTurn reports whether the node's budget has room, or else puts a in line for it.
+func (f *flow) takeTurn(a *account, size int) bool {
+	if isNext := len(f.waiting) == 0 || f.waiting[0] == a; isNext && (f.used == 0 || f.used+size <= nodeBudget) {
+		return true
+	}
+	if !slices.Contains(f.waiting, a) {
+		f.waiting = append(f.waiting, a)
+	}
+	return false
+}
+
+func (f *flow) leaveLine(a *account) {
+	if i := slices.Index(f.waiting, a); i >= 0 {
+		f.waiting = slices.Delete(f.waiting, i, i+1)
+		f.wakeNext()
+	}
+}
+
 func (f *flow) wakeNext() {
 	if len(f.waiting) > 0 {
-		f.waiting[0].wake()
+		f.waiting[0].changed.Notify()
 	}
 }
 
@@ -105,20 +138,25 @@ func (f *flow) block(a *account) {
 func (f *flow) release(s *Session, size int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.used, s.account.used = f.used-size, s.account.used-size
-	s.account.wake()
+	f.charge(&s.account, -size)
+	s.account.changed.Notify()
 	f.wakeNext()
 }
 
 func (f *flow) setLow(low bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.low = low; low {
+	f.low = low
+	if low {
+		for _, a := range f.waiting {
+			f.block(a)
+		}
 		return
 	}
 	for _, a := range f.blocked {
 		a.blocked = false
 		a.client.Blocked("")
+		a.changed.Notify()
 	}
 	for _, h := range f.held {
 		h.account.held = 0

@@ -163,7 +163,8 @@ func (p *Publisher) inspectHeaders(m *message.Message) error {
 		} else if v.Type != field.TypeArray {
 			return fault.New(fault.Precondition, `invalid message: {unacceptable_type_in_header,"%s",%s}`, name, v.Type)
 		}
-		if p.keys = message.AppendKeys(p.keys, v.Array()); blind {
+		p.keys = message.AppendKeys(p.keys, v.Array())
+		if blind {
 			m.Blind, hasBlind = v.Array(), true
 		}
 	}

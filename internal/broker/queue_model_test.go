@@ -146,7 +146,7 @@ func (m *queueModel) consume(t *rapid.T) {
 	c, err := m.Consume("q", &spans, ConsumerOptions{Prefetch: prefetch}, nil)
 	m.must(err)
 	c.Resume()
-	m.must(c.Cancel())
+	m.must(m.Cancel(c))
 	for _, span := range spans {
 		m.receive(t, c, span)
 	}

@@ -37,7 +37,8 @@ func (s *Session) use(name string, f func(*queue) error) error {
 			return s.queueName(name).Missing()
 		}
 		q, err := attached(declared), delivery.ErrClosed
-		if <-q.created; q.state != nil {
+		<-q.created
+		if q.state != nil {
 			err = f(q)
 		}
 		if !errors.Is(err, delivery.ErrClosed) {
@@ -68,12 +69,16 @@ func (s *Session) checkOwner(q *queue) error {
 	return nil
 }
 
-// catchUp waits for what other sessions have already published to the queue, so
-// that a client which looks just after another has sent finds the message.
-func (q *queue) catchUp() (waited bool, err error) { return q.machine.Shard().Drain() }
+// catchUp waits for what is already on its way to the queue, so that a client
+// which looks just after another has sent, or rejected, finds the message.
+func (s *Session) catchUp(q *queue) (waited bool, err error) {
+	moved := s.broker.mover.catchUp()
+	waited, err = q.machine.Shard().Drain()
+	return moved || waited, err
+}
 
-func (q *queue) info() (info QueueInfo, err error) {
-	if _, err = q.catchUp(); err == nil {
+func (s *Session) info(q *queue) (info QueueInfo, err error) {
+	if _, err = s.catchUp(q); err == nil {
 		info.Name = q.Name
 		info.Stats, err = q.state.Stats()
 	}
@@ -95,7 +100,7 @@ func (s *Session) DeclareQueue(spec Queue) (info QueueInfo, err error) {
 	}
 	for {
 		err = s.use(want.Name, func(q *queue) error {
-			if info, err = q.info(); err != nil {
+			if info, err = s.info(q); err != nil {
 				return err
 			}
 			return sameQueue(&want, q)
@@ -135,7 +140,8 @@ func (s *Session) create(want catalog.Queue) (created bool, err error) {
 		return false, err
 	}
 	q := attached(declared)
-	if <-q.created; q.state == nil {
+	<-q.created
+	if q.state == nil {
 		return true, s.broker.node.Err()
 	}
 	if q.Owner != 0 {
@@ -169,7 +175,7 @@ func (s *Session) InspectQueue(name string) (info QueueInfo, err error) {
 			info = QueueInfo{q.Name, delivery.Stats{Consumers: 1}} // responders ask whether the caller is still there
 			return nil
 		}
-		info, err = q.info()
+		info, err = s.info(q)
 		return cmp.Or(err, s.checkOwner(q))
 	})
 	return info, err
@@ -181,7 +187,7 @@ func (s *Session) PurgeQueue(name string) (purged int, err error) {
 		return 0, err
 	}
 	err = s.useOwn(name, func(q *queue) error {
-		if _, err = q.catchUp(); err == nil {
+		if _, err = s.catchUp(q); err == nil {
 			purged, err = q.state.Purge()
 		}
 		return err
@@ -196,7 +202,7 @@ func (s *Session) DeleteQueue(name string, ifUnused, ifEmpty bool) (ready int, e
 		return 0, err
 	}
 	err = s.useOwn(name, func(q *queue) error {
-		if _, err = q.catchUp(); err != nil {
+		if _, err = s.catchUp(q); err != nil {
 			return err
 		}
 		switch ready, err = q.state.Close(ifUnused, ifEmpty); {

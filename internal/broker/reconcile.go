@@ -21,10 +21,8 @@ func attached(q *catalog.Queue) *queue { return q.Attachment.(*queue) }
 
 func (q *queue) resource() fault.Resource { return catalog.QueueName(q.Namespace, q.Name) }
 
-// reconcile makes the data shards follow the catalog: it repairs what a crash
-// left undone, and from then on passes on each change.
-func (b *Broker) reconcile() {
-	b.catalog.Observe(reconciler{b})
+// dropOrphans finishes the deletions that a crash interrupted.
+func (b *Broker) dropOrphans() {
 	for _, m := range b.machines {
 		for _, id := range m.QueueIDs() {
 			if b.catalog.QueueByID(id) == nil {
@@ -34,6 +32,7 @@ func (b *Broker) reconcile() {
 	}
 }
 
+// reconciler makes the data shards follow the catalog.
 type reconciler struct{ *Broker }
 
 // QueueAdded proposes the queue to its shard before any publisher can see it, so
@@ -62,6 +61,9 @@ func (r reconciler) QueueRemoved(declared *catalog.Queue) {
 
 // removeClosed deletes queues that have been closed, after their dead letters have left.
 func (b *Broker) removeClosed(queues ...*delivery.Queue) error {
+	if len(queues) == 0 {
+		return nil
+	}
 	ids := make([]uint64, len(queues))
 	for i, q := range queues {
 		if err := q.AwaitDoomed(); err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/ferrymq/ferry/internal/delivery"
 	"github.com/ferrymq/ferry/internal/fault"
 	"github.com/ferrymq/ferry/internal/shard"
+	"github.com/ferrymq/ferry/internal/wake"
 )
 
 // Client is a gateway's side of a session. Its methods may be called from any
@@ -47,7 +48,7 @@ func (b *Broker) Connect(ctx context.Context, user *User, namespace string, clie
 	s := &Session{
 		broker: b, client: client, ctx: ctx, userName: user.Name, namespace: namespace,
 		exclusive: map[uint64]*queue{}, consumed: map[*shard.Shard]struct{}{},
-		account: account{client: client, changed: make(chan struct{}, 1)},
+		account: account{client: client, changed: wake.New()},
 	}
 	if !s.currentRights().admitted {
 		return nil, fault.New(fault.NotAllowed, "access to vhost '%s' refused for user '%s'", namespace, user.Name)
@@ -88,9 +89,7 @@ func (s *Session) Close() error {
 			closed = append(closed, q.state)
 		}
 	}
-	if clear(s.exclusive); len(closed) == 0 {
-		return nil
-	}
+	clear(s.exclusive)
 	return s.broker.removeClosed(closed...)
 }
 

@@ -76,7 +76,8 @@ func (s *shipment) finish(b *batch, result delivery.Result) {
 		r.confirmFinished()
 	}
 	r.mu.Unlock()
-	if b.Release(); finished {
+	b.Release()
+	if finished {
 		s.from.session.broker.flow.release(s.from.session, s.size)
 	}
 }

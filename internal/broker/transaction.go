@@ -21,6 +21,13 @@ func (c change) on(id shard.ID) *delivery.Group {
 	return c[id]
 }
 
+func (c change) weight(id shard.ID) int {
+	if id == shard.Local {
+		return 0
+	}
+	return len(*c[id])
+}
+
 // addBatches moves what a batcher has gathered into a change.
 func (b *Broker) addBatches(c change, from *batcher) {
 	clock := b.node.Clock.Read()
@@ -32,17 +39,17 @@ func (b *Broker) addBatches(c change, from *batcher) {
 }
 
 // commit submits a change and calls done once every part is applied. The durable
-// parts commit as one command on the home shard, if that has a part, whose outbox
-// carries the others on. The Local shard's part needs no such care: it does not
-// survive the crash that could separate it from the rest.
-func (b *Broker) commit(c change, home shard.ID, done func(delivery.Result)) {
-	ids := slices.Sorted(maps.Keys(c)) // Local sorts last
-	if len(ids) == 0 {
+// parts commit as one command on one of their shards, whose outbox carries the
+// others on. The Local shard's part needs no such care: it does not survive the
+// crash that could separate it from the rest.
+func (b *Broker) commit(c change, done func(delivery.Result)) {
+	if len(c) == 0 {
 		done(delivery.Result{})
 		return
-	} else if home == shard.Local || c[home] == nil {
-		home = ids[0]
 	}
+	// The largest part stays at home, since the others are written twice.
+	ids := slices.SortedFunc(maps.Keys(c), func(a, b shard.ID) int { return cmp.Or(c.weight(b)-c.weight(a), cmp.Compare(a, b)) })
+	home := ids[0]
 	for _, id := range ids {
 		if id != home && id != shard.Local {
 			c[home].Send(id, *c[id])
@@ -52,7 +59,8 @@ func (b *Broker) commit(c change, home shard.ID, done func(delivery.Result)) {
 		finish := done
 		done = func(first delivery.Result) {
 			b.machines[shard.Local].Submit(*local, func(second delivery.Result) {
-				if second.Err = cmp.Or(first.Err, second.Err); first.Refused.Len() > 0 {
+				second.Err = cmp.Or(first.Err, second.Err)
+				if first.Refused.Len() > 0 {
 					second.Refused = first.Refused
 				}
 				finish(second)
@@ -70,49 +78,37 @@ type Settlement struct {
 }
 
 // Commit makes the gathered messages and the acknowledgements durable together,
-// then carries out the other verdicts.
+// then carries out the other verdicts. On a low disk it waits for room. If the
+// session ends first it does nothing at all, and returns ErrAbandoned.
 func (p *Publisher) Commit(settlements []Settlement) error {
-	s, c := p.session, change{}
-	size := p.batcher.size
+	s, size := p.session, p.batcher.size
+	// Acknowledgements alone are never held back: they free the disk.
+	if size > 0 && !s.broker.flow.reserve(s, size) {
+		return ErrAbandoned
+	}
+	defer s.broker.flow.release(s, size)
+	c := change{}
 	s.broker.addBatches(c, &p.batcher)
 	p.flushed = p.number
 	for _, ack := range settlements {
-		if ack.Verdict == Ack {
-			c.on(ack.Consumer.queue.Shard).Settle(ack.Consumer.Queue(), ack.Messages)
+		if q := ack.Consumer.Queue(); ack.Verdict == Ack {
+			c.on(q.Shard()).Settle(q, ack.Messages)
 		}
 	}
 	committed := make(chan delivery.Result, 1)
-	submit := func() {
-		s.broker.commit(c, shard.Local, func(result delivery.Result) {
-			s.broker.flow.release(s, size)
-			for _, settled := range settlements {
-				settled.carryOut()
-			}
-			committed <- result
-		})
+	s.broker.commit(c, func(result delivery.Result) { committed <- result })
+	result := <-committed
+	for _, settled := range settlements {
+		settled.Consumer.Settle(settled.Messages, settled.Verdict)
 	}
-	if size == 0 {
-		submit() // acknowledgements are never held back: they free the disk
-	} else {
-		s.broker.flow.admit(s, size, submit)
+	if result.Err == nil && result.Refused.Len() > 0 {
+		return fault.New(fault.Precondition, "partial tx completion")
 	}
-	select {
-	case result := <-committed:
-		if result.Err == nil && result.Refused.Len() > 0 {
-			return fault.New(fault.Precondition, "partial tx completion")
-		}
-		return result.Err
-	case <-s.ctx.Done():
-		return fault.ErrStopped
-	}
+	return result.Err
 }
 
-func (s Settlement) carryOut() {
-	if s.Verdict == Ack {
-		s.Verdict = delivery.Settled
-	}
-	s.Consumer.Settle(s.Messages, s.Verdict)
-}
+// ErrAbandoned says that a transaction is still open, because its session is ending.
+var ErrAbandoned = fault.New(fault.Stopped, "the connection ended while its transaction waited for the disk")
 
 // Rollback drops what has been gathered.
 func (p *Publisher) Rollback() {

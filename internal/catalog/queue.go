@@ -89,7 +89,8 @@ func (cmd *declareQueue) apply(c *Catalog) (any, error) {
 	} else if c.queue(q.Namespace, q.Name) != nil {
 		return nil, nil
 	}
-	if q.ID, q.Shard = c.nextID(), shard.Local; q.Durable {
+	q.ID, q.Shard = c.nextID(), shard.Local
+	if q.Durable {
 		q.Shard = shard.ID(1 + c.settings.Placed%uint64(cmd.DataShards))
 		c.settings.Placed++
 	}

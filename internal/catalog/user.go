@@ -135,7 +135,8 @@ func (c *Catalog) setPermission(old *User, namespace string, p *Permission) {
 	user := *old
 	user.Permissions = map[string]Permission{}
 	maps.Copy(user.Permissions, old.Permissions)
-	if delete(user.Permissions, namespace); p != nil {
+	delete(user.Permissions, namespace)
+	if p != nil {
 		user.Permissions[namespace] = *p
 	}
 	c.putUser(&user)

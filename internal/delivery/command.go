@@ -56,8 +56,6 @@ func (g *Group) Send(target shard.ID, command []byte) {
 }
 
 // Settle appends the removal of messages from a queue.
-func (g *Group) Settle(q *Queue, r runs.Range) { g.Add(settleCommand(q, r)) }
-
-func settleCommand(q *Queue, r runs.Range) []byte {
-	return codec.AppendUints(nil, opSettle, q.ID, r.Start, r.Len())
+func (g *Group) Settle(q *Queue, r runs.Range) {
+	g.Add(codec.AppendUints(nil, opSettle, q.ID, r.Start, r.Len()))
 }

@@ -22,7 +22,8 @@ type Options struct {
 	Prefetch int
 	// Shared is a further limit that it shares with other consumers, or nil.
 	Shared *Credit
-	// AutoAck acknowledges each message as it is sent, and ignores both limits.
+	// AutoAck acknowledges each message as it is sent. It ignores Prefetch, and
+	// needs room in Shared but takes none.
 	AutoAck   bool
 	Exclusive bool
 	Priority  int64
@@ -61,7 +62,7 @@ func (q *Queue) Consume(sink Sink, opts Options) (*Consumer, error) {
 		return nil, ErrExclusive
 	}
 	if opts.AutoAck {
-		opts.Prefetch, opts.Shared = 0, nil
+		opts.Prefetch = 0
 	}
 	c := &Consumer{Options: opts, queue: q, sink: sink, subscribed: true}
 	q.consumers = append(q.consumers, c)
@@ -108,13 +109,24 @@ func (c *Consumer) credit(n uint64, e *partition.Entry) uint64 {
 	if limit := uint64(c.Prefetch); limit > 0 {
 		n = min(n, limit-min(limit, c.held.Len()))
 	}
-	return c.Shared.take(c, n)
+	if c.AutoAck && !c.Shared.hasRoom(c) {
+		return 0
+	}
+	return c.charged().take(c, n)
+}
+
+// charged returns the shared limit that c's messages count against, if any.
+func (c *Consumer) charged() *Credit {
+	if c.AutoAck {
+		return nil
+	}
+	return c.Shared
 }
 
 func (c *Consumer) hold(span Span, reserved uint64) {
 	c.held.Add(span.Range)
 	c.unsent += span.weight
-	c.Shared.refund(reserved - span.Len())
+	c.charged().refund(reserved - span.Len())
 }
 
 // Resume offers c messages again, after whatever kept it from them has changed.
@@ -148,7 +160,8 @@ func (c *Consumer) Sent(span Span) {
 	c.lock()
 	defer c.unlock()
 	wasFull := c.unsent >= window
-	if c.unsent -= span.weight; c.AutoAck {
+	c.unsent -= span.weight
+	if c.AutoAck {
 		c.settle(span.Range, Ack)
 	}
 	if wasFull {
@@ -164,7 +177,6 @@ const (
 	Ack     Verdict = iota
 	Requeue         // deliver it again
 	Reject          // dead-letter it, or drop it
-	Settled         // the caller has removed it with a command of its own
 )
 
 // Settle gives a verdict on whichever messages in r the consumer holds.
@@ -173,26 +185,30 @@ func (c *Consumer) Settle(r runs.Range, v Verdict) {
 	freed := c.settle(r, v)
 	c.resume()
 	c.unlock()
-	c.Shared.give(freed)
+	c.charged().give(freed)
 }
 
 func (c *Consumer) settle(r runs.Range, v Verdict) (freed uint64) {
 	q := c.queue
-	for run := range c.held.Within(r) {
-		if q.dropped {
-			break
-		}
-		switch v {
-		case Ack:
-			q.machine.note(opSettle, q.ID, run.Start, run.Len())
-		case Requeue:
-			q.requeue(run.Range)
-		case Reject:
-			q.kill(run.Range, Rejected)
-		case Settled:
+	for held := range c.held.Within(r) {
+		// Some may have been settled from elsewhere, or gone with their queue.
+		for run := range q.open.Within(held.Range) {
+			q.carryOut(v, run.Range)
 		}
 	}
 	return c.held.Delete(r)
+}
+
+func (q *Queue) carryOut(v Verdict, r runs.Range) {
+	switch {
+	case q.dropped:
+	case v == Ack:
+		q.discard(r)
+	case v == Requeue:
+		q.requeue(r)
+	case v == Reject:
+		q.kill(r, Rejected)
+	}
 }
 
 // Cancel ends deliveries. The consumer keeps what it holds until it settles it.
@@ -203,9 +219,8 @@ func (c *Consumer) Cancel() (closed bool) {
 	if !c.subscribed {
 		return false
 	}
-	isThis := func(other *Consumer) bool { return other == c }
+	q.consumers, q.willing = without(q.consumers, c), without(q.willing, c)
 	c.subscribed, c.willing = false, false
-	q.consumers, q.willing = slices.DeleteFunc(q.consumers, isThis), slices.DeleteFunc(q.willing, isThis)
 	if len(q.consumers) > 0 {
 		return false
 	}
@@ -217,11 +232,11 @@ func (c *Consumer) Cancel() (closed bool) {
 	return closed
 }
 
-// Release requeues all that a cancelled consumer holds, and lets the next
-// consumer of a single-active queue take over.
-func (c *Consumer) Release() {
-	c.Settle(runs.Everything, Requeue)
-	c.HandOver()
+func without(consumers []*Consumer, c *Consumer) []*Consumer {
+	if i := slices.Index(consumers, c); i >= 0 {
+		return slices.Delete(consumers, i, i+1)
+	}
+	return consumers
 }
 
 // HandOver lets the next consumer of a single-active queue take over from a cancelled one.

@@ -37,6 +37,12 @@ func (s *Credit) take(c *Consumer, n uint64) uint64 {
 	return n
 }
 
+func (s *Credit) hasRoom(c *Consumer) bool {
+	taken := s.take(c, 1)
+	s.refund(taken)
+	return taken > 0
+}
+
 // refund undoes part of a take, while its dispatch goes on.
 func (s *Credit) refund(n uint64) {
 	if s != nil && n > 0 {

@@ -22,11 +22,17 @@ type Doomed struct {
 	Then  func(Result)
 }
 
+// discard settles messages with the next round.
+func (q *Queue) discard(r runs.Range) { q.machine.note(opSettle, q.ID, r.Start, r.Len()) }
+
 // kill disposes of messages that are neither ready nor held.
 func (q *Queue) kill(r runs.Range, cause Cause) {
 	if !q.settings.DeadLetters {
-		q.machine.note(opSettle, q.ID, r.Start, r.Len())
-	} else if n := len(q.doomed); n > 0 && q.doomed[n-1].Cause == cause && q.doomed[n-1].End == r.Start {
+		q.discard(r)
+		return
+	}
+	q.doomedCount += r.Len()
+	if n := len(q.doomed); n > 0 && q.doomed[n-1].Cause == cause && q.doomed[n-1].End == r.Start {
 		q.doomed[n-1].End = r.End
 	} else {
 		q.doom(Doomed{Span: Span{Range: r}, Cause: cause})
@@ -53,14 +59,16 @@ func (q *Queue) TakeDoomed() (taken []Doomed, more bool) {
 			span := Span{Range: run.Clip(e.Range), queue: q, batch: e.Extent, skip: int(run.Start - e.Start)}
 			taken = append(taken, Doomed{Span: span, Cause: d.Cause})
 			load += weight(e, span.Len())
-			if d.Start = span.End; !d.Empty() {
+			q.doomedCount -= min(q.doomedCount, span.Len())
+			d.Start = span.End
+			if !d.Empty() {
 				continue
 			}
 		}
 		q.doomed = q.doomed[1:]
 	}
 	if len(q.doomed) == 0 {
-		q.doomed = nil
+		q.doomed, q.doomedCount = nil, 0
 	}
 	return taken, q.doomed != nil
 }
@@ -83,8 +91,12 @@ func (q *Queue) AwaitDoomed() error {
 func (q *Queue) PutBack(taken []Doomed) bool {
 	q.machine.shard.Lock()
 	defer q.machine.shard.Unlock()
-	if !q.closed {
-		q.doomed = append(taken, q.doomed...)
+	if q.closed {
+		return false
 	}
-	return !q.closed
+	q.doomed = append(taken, q.doomed...)
+	for _, d := range taken {
+		q.doomedCount += d.Len()
+	}
+	return true
 }

@@ -26,7 +26,8 @@ type leader struct {
 	consumers []*Consumer // in order of arrival
 	willing   []*Consumer // those that may have credit: by priority, then by turn
 
-	doomed []Doomed
+	doomed      []Doomed
+	doomedCount uint64
 
 	lastUsed int64
 	timer    clock.Timer
@@ -171,7 +172,8 @@ func (q *Queue) Purge() (int, error) {
 		for rest := run.Range; !rest.Empty(); {
 			part := rest.Prefix(settleStep - size)
 			step.Settle(q, part)
-			if rest.Start, size = part.End, size+part.Len(); size == settleStep {
+			rest.Start, size = part.End, size+part.Len()
+			if size == settleStep {
 				if _, err := q.machine.shard.Call(step); err != nil {
 					return 0, err
 				}

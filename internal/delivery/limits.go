@@ -75,7 +75,11 @@ func (q *Queue) dropExcess() {
 // refuseExcess takes back those fresh messages that do not fit. Their publisher
 // is told once they are durably gone, so a refused message is never delivered.
 func (q *Queue) refuseExcess(fresh runs.Range, outcome *Outcome) *Outcome {
-	if !q.settings.exceeds(q.ready.Len(), q.readyBytes) {
+	var kept uint64 // counted, or a missing route would let the queue grow for ever
+	if q.settings.KeepsDeadLetters {
+		kept = q.doomedCount
+	}
+	if !q.settings.exceeds(kept+q.ready.Len(), q.readyBytes) {
 		return outcome
 	}
 	e, waiting := q.head(fresh)
@@ -86,7 +90,7 @@ func (q *Queue) refuseExcess(fresh runs.Range, outcome *Outcome) *Outcome {
 	var refused Result
 	for position := waiting.Start; position < waiting.End; position++ {
 		one := runs.Of(position, 1)
-		if bytes := q.readyBytes + e.Weigh(one); q.settings.exceeds(q.ready.Len()+1, bytes) {
+		if bytes := q.readyBytes + e.Weigh(one); q.settings.exceeds(kept+q.ready.Len()+1, bytes) {
 			refused.Refused.Add(runs.Of(position-fresh.Start, 1))
 		} else {
 			q.ready.Add(one)
@@ -137,7 +141,8 @@ func (q *Queue) wakeAt(due int64) {
 	q.timer = q.machine.shard.Node().Clock.AfterFunc(delay, func() {
 		q.machine.shard.Lock()
 		defer q.machine.shard.Unlock()
-		if q.stopTimer(); q.machine.leading && !q.dropped {
+		q.stopTimer()
+		if q.machine.leading && !q.dropped {
 			q.serve()
 			q.watchIdleness()
 		}

@@ -40,7 +40,7 @@ type Host interface {
 type Machine struct {
 	shard   *shard.Shard
 	host    Host
-	recent  *Recent
+	cache   *Cache
 	queues  map[uint64]*Queue
 	mail    map[shard.ID]*mailbox
 	unsaved []*Queue
@@ -48,9 +48,9 @@ type Machine struct {
 	scratch []byte
 }
 
-// Load reads a shard's machine from its stored state. A node's machines share one Recent.
-func Load(s *shard.Shard, host Host, recent *Recent) (*Machine, error) {
-	m := &Machine{shard: s, host: host, recent: recent, queues: map[uint64]*Queue{}, mail: map[shard.ID]*mailbox{}}
+// Load reads a shard's machine from its stored state. A node's machines share one Cache.
+func Load(s *shard.Shard, host Host, cache *Cache) (*Machine, error) {
+	m := &Machine{shard: s, host: host, cache: cache, queues: map[uint64]*Queue{}, mail: map[shard.ID]*mailbox{}}
 	err := s.Space.Scan(state.Queues, nil, nil, func(key, value []byte) error {
 		q := &Queue{machine: m, ID: state.KeyID(key, 0)}
 		m.queues[q.ID] = q
@@ -155,7 +155,8 @@ func (m *Machine) apply(c shard.Command, outcome *Outcome) (*Outcome, error) {
 // Save implements shard.Machine.
 func (m *Machine) Save() {
 	for _, q := range m.unsaved {
-		if q.unsaved = false; m.queues[q.ID] == q {
+		q.unsaved = false
+		if m.queues[q.ID] == q {
 			q.save()
 		}
 	}

@@ -60,7 +60,8 @@ func (q *Queue) moveMark(l *lane, mark uint64) {
 	l.asked, l.gate = mark, g
 	retractions := l.retractions // a later one voids this grant
 	q.machine.shard.Propose(shard.Command{Data: codec.AppendUints(nil, opMark, q.ID, mark)}, func(_ any, err error) {
-		if g.err = err; err == nil {
+		g.err = err
+		if err == nil {
 			q.machine.shard.Lock()
 			if l.retractions == retractions {
 				l.granted = mark

@@ -40,7 +40,7 @@ func (m *Machine) mailbox(other shard.ID) *mailbox {
 }
 
 func (m *Machine) applySend(target shard.ID, c shard.Command, outcome *Outcome) *Outcome {
-	sequence := m.mailbox(target).outbox.Append(partition.Entry{Extent: c.At}, 1).Start
+	sequence := m.mailbox(target).outbox.Append(partition.Entry{Claim: state.Claim{Extent: c.At}}, 1).Start
 	if !m.leading {
 		return outcome
 	}

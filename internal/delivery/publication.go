@@ -108,14 +108,10 @@ func (p *Publication) Release() {
 	if p.users.Add(-1) > 0 {
 		return
 	}
-	p.Machine, p.Buf = nil, keepIfSmall(p.Buf)
-	publications.Put(p)
-}
-
-func keepIfSmall(buf []byte) []byte {
-	if cap(buf) <= keepBytes {
-		return buf
+	if cap(p.Buf) > keepBytes {
+		pool.Put(p.Buf)
+		p.Buf = nil
 	}
-	pool.Put(buf)
-	return nil
+	p.Machine = nil
+	publications.Put(p)
 }

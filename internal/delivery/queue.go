@@ -86,7 +86,8 @@ func (m *Machine) applyCreate(id uint64, settings []byte) error {
 		return err
 	}
 	m.queues[id] = q
-	if q.touch(); m.leading {
+	q.touch()
+	if m.leading {
 		q.lead()
 	}
 	return nil
@@ -122,7 +123,8 @@ func (m *Machine) applyDrop(q *Queue) {
 		}
 		part := run.Prefix(budget)
 		q.applySettle(part)
-		if budget -= part.Len(); part != run.Range {
+		budget -= part.Len()
+		if part != run.Range {
 			return
 		}
 	}
@@ -143,29 +145,31 @@ func (m *Machine) applyPublish(r *reader, outcome *Outcome) (*Outcome, error) {
 		r.Uint()
 	}
 	batch := record.Batch(r.Rest)
-	if r.Rest = nil; len(batch) < record.HeaderSize {
+	r.Rest = nil
+	if len(batch) < record.HeaderSize {
 		return nil, codec.ErrMalformed
 	}
-	e.Extent = r.locate(batch).At
-	readers := 0
+	e.Claim = state.Claim{Extent: r.locate(batch).At, Others: uint32(count - 1)}
+	readers, summed := 0, false
 	for range count {
 		q, lane := m.queues[targets.Uint()], targets.Uint()
 		if q == nil {
 			continue // deleted since the message was routed
 		}
-		if e.Totals = nil; q.settings.MaxBytes != Unlimited {
-			e.Totals = bodyTotals(batch)
+		if q.settings.MaxBytes != Unlimited && !summed {
+			e.Totals, summed = bodyTotals(batch), true
 		}
 		stored := q.lane(lane<<laneShift).log.Append(e, batch.Count())
 		q.open.Add(stored)
 		q.openBytes += e.Bytes
-		if q.touch(); m.leading {
+		q.touch()
+		if m.leading {
 			outcome = q.arrive(stored, e.Bytes, forced, outcome)
 		}
 		readers += min(1, len(q.consumers))
 	}
 	if owner, local := r.whole.Origin.(*Publication); local {
-		m.recent.keep(recentBatch{e.Extent, batch, owner, readers})
+		m.cache.keep(recentBatch{e.Extent, batch, owner, readers})
 	}
 	return outcome, nil
 }
@@ -201,7 +205,8 @@ func (q *Queue) applySettle(r runs.Range) {
 	}
 	q.returns.Delete(r)
 	q.returned.Delete(r)
-	if q.touch(); q.open.Len() == 0 {
+	q.touch()
+	if q.open.Len() == 0 {
 		q.forgetWindows()
 	}
 }

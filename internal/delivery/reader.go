@@ -3,8 +3,7 @@ package delivery
 import (
 	"errors"
 	"fmt"
-
-	pool "github.com/libp2p/go-buffer-pool"
+	"slices"
 
 	"github.com/ferrymq/ferry/internal/journal"
 	"github.com/ferrymq/ferry/internal/message"
@@ -37,13 +36,13 @@ func (s Span) From(position uint64) Span {
 // Reader reads the messages of spans. It keeps the last batch, which the next
 // span is likely to continue. The zero Reader is ready for use.
 type Reader struct {
-	batch   journal.Extent
-	data    record.Batch // in buf, or borrowed
+	journal *journal.Journal
+	at      journal.Extent
+	batch   record.Batch // in buf, or under lease
 	buf     []byte
-	lender  *Publication
+	lease   lease
 	records record.Cursor
 	index   int // of the next record
-	journal *journal.Journal
 }
 
 // Open positions the reader at a span's first message. It returns ErrClosed if
@@ -52,11 +51,12 @@ func (r *Reader) Open(span *Span) error {
 	if err := span.gate.wait(); err != nil {
 		return err
 	}
-	if span.batch != r.batch {
+	if r.batch == nil || span.batch != r.at {
 		if err := r.load(span); err != nil {
-			r.batch = journal.Extent{}
+			r.forget()
 			return err
 		}
+		r.rewind()
 	} else if span.skip < r.index {
 		r.rewind()
 	}
@@ -65,48 +65,45 @@ func (r *Reader) Open(span *Span) error {
 	return nil
 }
 
-func (r *Reader) rewind() { r.records, r.index = r.data.Records(), 0 }
+func (r *Reader) rewind() { r.records, r.index = r.batch.Records(), 0 }
 
 func (r *Reader) load(span *Span) error {
-	r.giveBack()
-	r.journal, r.batch = span.queue.machine.shard.Node().Journal(), span.batch
-	if r.data, r.lender = span.queue.machine.recent.borrow(r.batch); r.lender != nil {
-		r.rewind()
-		return nil
-	}
-	if size := int(r.batch.Size); size <= cap(r.buf) {
-		r.buf = r.buf[:size]
-	} else {
-		pool.Put(r.buf)
-		r.buf = pool.Get(size)
-	}
-	err := r.journal.Read(r.batch, r.buf)
-	for errors.Is(err, journal.ErrGone) {
+	for at := span.batch; ; {
+		err := r.fetch(span.queue.machine, at)
+		if !errors.Is(err, journal.ErrGone) {
+			return err
+		}
 		moved, open := span.queue.locate(span.Start)
 		if !open {
 			return ErrClosed
-		} else if moved == r.batch {
+		} else if moved == at {
 			return fmt.Errorf("queue %d points at reclaimed space: %w", span.queue.ID, err)
 		}
-		r.batch = moved
-		err = r.journal.Read(r.batch, r.buf)
+		at = moved
 	}
-	if err != nil {
-		return err
-	}
-	if err := record.Check(r.buf); err != nil {
-		return r.journal.Damaged(r.batch, err)
-	}
-	r.data = r.buf
-	r.rewind()
-	return nil
 }
 
-func (r *Reader) giveBack() {
-	if r.lender != nil {
-		r.lender.Release()
-		*r = Reader{buf: r.buf}
+func (r *Reader) fetch(m *Machine, at journal.Extent) (err error) {
+	r.forget()
+	r.journal, r.at = m.shard.Node().Journal(), at
+	r.batch, r.lease = m.cache.borrowRecent(at)
+	if r.batch != nil {
+		return nil
 	}
+	if at.Size > keepBytes {
+		r.batch, r.lease, err = m.cache.borrowHuge(r.journal, at)
+		return err
+	}
+	r.buf = slices.Grow(r.buf[:0], int(at.Size))[:at.Size]
+	r.batch = r.buf
+	return readBatch(r.journal, at, r.buf)
+}
+
+func (r *Reader) forget() {
+	if r.lease != nil {
+		r.lease.Release()
+	}
+	*r = Reader{buf: r.buf}
 }
 
 // locate finds a message's batch anew, after a rewrite has moved it.
@@ -123,14 +120,14 @@ func (q *Queue) locate(position uint64) (batch journal.Extent, open bool) {
 func (r *Reader) Next(m *message.Message) error {
 	r.index++
 	if err := m.Read(&r.records); err != nil {
-		return r.journal.Damaged(r.batch, err)
+		return r.journal.Damaged(r.at, err)
 	}
 	return nil
 }
 
-// Idle lets go of a borrowed batch, and of a buffer that a large message left behind.
+// Idle lets go of a batch that is shared with others.
 func (r *Reader) Idle() {
-	if r.giveBack(); cap(r.buf) > keepBytes {
-		*r = Reader{buf: keepIfSmall(r.buf)}
+	if r.lease != nil {
+		r.forget()
 	}
 }

@@ -28,9 +28,11 @@ type Settings struct {
 	// CountReturns keeps how often each message has been requeued.
 	CountReturns bool `cbor:",omitempty"`
 	// DeadLetters sends dead messages to the Host instead of dropping them.
-	DeadLetters  bool `cbor:",omitempty"`
-	SingleActive bool `cbor:",omitempty"`
-	AutoDelete   bool `cbor:",omitempty"`
+	DeadLetters bool `cbor:",omitempty"`
+	// KeepsDeadLetters holds each until some queue takes it.
+	KeepsDeadLetters bool `cbor:",omitempty"`
+	SingleActive     bool `cbor:",omitempty"`
+	AutoDelete       bool `cbor:",omitempty"`
 }
 
 // DefaultSettings is a queue with no limits.

@@ -140,7 +140,8 @@ func (j *Journal) cut(tail []*segment, durable uint64) error {
 		if torn[i], vouched, err = s.strayFrames(from); err != nil {
 			return err
 		}
-		if durable = max(durable, vouched); i > 0 && s.followed {
+		durable = max(durable, vouched)
+		if i > 0 && s.followed {
 			durable = max(durable, j.end.Frame) // the log never leaves a segment without a synced frame
 		}
 	}
@@ -159,7 +160,8 @@ func (j *Journal) cut(tail []*segment, durable uint64) error {
 		j.next <- prepared{segment: tail[1]}
 	}
 	for i, s := range tail[1:] {
-		if delete(j.segments, s.id); i > 0 {
+		delete(j.segments, s.id)
+		if i > 0 {
 			if err := j.unlink(s); err != nil {
 				return err
 			}

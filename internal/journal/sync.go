@@ -32,7 +32,8 @@ func (j *Journal) SyncDone() <-chan error { return j.syncDone }
 
 // FinishSync records the result of a sync.
 func (j *Journal) FinishSync(result error) error {
-	if j.broken = result; result == nil {
+	j.broken = result
+	if result == nil {
 		j.synced = j.syncing
 	}
 	j.syncing = 0

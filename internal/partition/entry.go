@@ -2,7 +2,6 @@ package partition
 
 import (
 	"github.com/ferrymq/ferry/internal/codec"
-	"github.com/ferrymq/ferry/internal/journal"
 	"github.com/ferrymq/ferry/internal/runs"
 	"github.com/ferrymq/ferry/internal/state"
 )
@@ -13,10 +12,10 @@ const NoTTL = -1
 // Entry describes one batch well enough to expire it and count it unread.
 type Entry struct {
 	runs.Range
-	Extent journal.Extent
-	Stamp  int64 // steady milliseconds at publication
-	TTL    int64 // milliseconds, shared by all of its messages
-	Bytes  uint64
+	state.Claim
+	Stamp int64 // steady milliseconds at publication
+	TTL   int64 // milliseconds, shared by all of its messages
+	Bytes uint64
 	// Totals, where exact sizes matter and differ, has the running sum of the bodies.
 	Totals []uint32
 }
@@ -38,7 +37,7 @@ func (e *Entry) bytesBefore(offset uint64) uint64 {
 }
 
 func (e *Entry) appendTo(b []byte) []byte {
-	b = codec.AppendUints(state.AppendExtent(b, e.Extent), e.Len(), uint64(e.Stamp), uint64(e.TTL-NoTTL), e.Bytes)
+	b = codec.AppendUints(state.AppendClaim(b, e.Claim), e.Len(), uint64(e.Stamp), uint64(e.TTL-NoTTL), e.Bytes)
 	for _, total := range e.Totals {
 		b = codec.AppendUints(b, uint64(total))
 	}
@@ -47,7 +46,7 @@ func (e *Entry) appendTo(b []byte) []byte {
 
 func decodeEntry(last uint64, value []byte) (e Entry, err error) {
 	r := codec.Reader{Rest: value}
-	e.Extent = state.ReadExtent(&r)
+	e.Claim = state.ReadClaim(&r)
 	e.Range = runs.Range{Start: last + 1 - r.Uint(), End: last + 1}
 	e.Stamp, e.TTL, e.Bytes = int64(r.Uint()), int64(r.Uint())+NoTTL, r.Uint()
 	for r.More() {

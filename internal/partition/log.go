@@ -46,7 +46,7 @@ func (l *Log) Append(e Entry, count int) runs.Range {
 		l.tail, l.head = slices.Delete(l.tail, 0, l.head), 0
 	}
 	l.tail = append(l.tail, e)
-	l.space.Hold(e.Extent)
+	l.space.Hold(e.Claim)
 	l.space.Held++
 	return e.Range
 }
@@ -108,7 +108,8 @@ func (l *Log) Parts(r runs.Range) iter.Seq2[*Entry, runs.Range] {
 		for !r.Empty() {
 			e := l.Find(r.Start)
 			part := r.Clip(e.Range)
-			if r.Start = part.End; !yield(e, part) {
+			r.Start = part.End
+			if !yield(e, part) {
 				return
 			}
 		}
@@ -117,7 +118,7 @@ func (l *Log) Parts(r runs.Range) iter.Seq2[*Entry, runs.Range] {
 
 // Drop forgets an entry, which lets its payload be reclaimed.
 func (l *Log) Drop(e *Entry) {
-	l.space.Release(e.Extent)
+	l.space.Release(e.Claim)
 	i, unsaved := search(l.tail[l.head:], e.Start)
 	if !unsaved {
 		l.space.Delete(state.Pointers, l.key(e.End-1))

@@ -51,7 +51,8 @@ func (d direct[B]) Bind(binding B, key string, _ field.Table) {
 }
 
 func (d direct[B]) Unbind(binding B, key string) {
-	if d[key].remove(binding); len(d[key].items) == 0 {
+	d[key].remove(binding)
+	if len(d[key].items) == 0 {
 		delete(d, key)
 	}
 }

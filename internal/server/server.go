@@ -130,6 +130,7 @@ func (s *Server) closeHTTP() error {
 // Close stops the node. If the broker had stopped itself, it returns why.
 func (s *Server) Close() error {
 	s.api.Store(nil)
+	s.Broker.BeginStop()
 	var err error
 	if s.amqp != nil {
 		err = s.amqp.Close()

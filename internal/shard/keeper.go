@@ -52,7 +52,8 @@ func (k *keeper) begin() error {
 	if err == nil {
 		err = k.flush(k.flushDeadline())
 	}
-	if k.skew = skew; errors.Is(err, errFlushSlow) {
+	k.skew = skew
+	if errors.Is(err, errFlushSlow) {
 		return nil // consumers must be let in to free a full disk
 	}
 	return err
@@ -108,10 +109,12 @@ func (k *keeper) turn() error {
 
 func (k *keeper) checkDisk() error {
 	low, free, err := k.gauge.Check()
-	if k.freeBytes.Store(free); err != nil || low == k.low {
+	k.freeBytes.Store(free)
+	if err != nil || low == k.low {
 		return err
 	}
-	if k.low = low; low {
+	k.low = low
+	if low {
 		k.Log.Warn("disk space is low: publishers are blocked until some is freed", "directory", k.dir.Path, "free_bytes", free)
 	} else {
 		k.Log.Info("disk space is back: publishers are unblocked", "directory", k.dir.Path, "free_bytes", free)

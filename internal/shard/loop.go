@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"cmp"
 	"slices"
 
 	"go.etcd.io/raft/v3"
@@ -54,14 +55,23 @@ func (n *Node) serve() (err error) {
 	return err
 }
 
+// finishUp commits everything submitted, and whatever that sets off.
 func (n *Node) finishUp() error {
-	if err := n.round(); err != nil && !datadir.IsFull(err) {
-		return err
+	for more := true; more; more = len(n.work) > 0 || len(n.wake) > 0 {
+		select {
+		case <-n.wake:
+		default:
+		}
+		if err := n.round(); datadir.IsFull(err) {
+			return nil
+		} else if err := cmp.Or(err, n.journal.Sync()); err != nil {
+			return err
+		}
+		if err := n.commit(); err != nil {
+			return err
+		}
 	}
-	if err := n.journal.Sync(); err != nil {
-		return err
-	}
-	return n.commit()
+	return nil
 }
 
 // commit gets written rounds synced, and applies those that are.
@@ -79,7 +89,7 @@ func (n *Node) commit() error {
 	if n.appended >= n.opts.SegmentSize || n.commands >= checkpointCommands {
 		n.appended, n.commands = 0, 0
 		n.checkpointDue.Store(true)
-		signal(n.chores)
+		n.chores.Notify()
 	}
 	return nil
 }
@@ -91,7 +101,8 @@ func (n *Node) sync() error {
 	}
 	// Nothing that is ready to be applied may wait for a sync that is not its own.
 	background := n.unsyncedBytes >= bulkSync || !unsynced(n.awaiting[0])
-	if n.unsyncedBytes = 0; background {
+	n.unsyncedBytes = 0
+	if background {
 		return n.journal.StartSync()
 	}
 	return n.journal.Sync()
@@ -124,7 +135,7 @@ func (s *Shard) durable(responses []*raftpb.Message) error {
 		return err
 	}
 	if !l.leads {
-		signal(s.node.wake) // the election goes on, or proposals have waited for it
+		s.node.wake.Notify() // the election goes on, or proposals have waited for it
 	}
 	status := l.raft.BasicStatus()
 	if status.RaftState != raft.StateLeader || status.GetCommit() <= l.commit {
@@ -163,7 +174,7 @@ func (n *Node) flushNotes() {
 	n.mu.Lock()
 	n.notesDue = false
 	n.mu.Unlock()
-	signal(n.wake)
+	n.wake.Notify()
 }
 
 // onLoop runs f between rounds, and waits for it.

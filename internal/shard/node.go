@@ -17,6 +17,7 @@ import (
 	"github.com/ferrymq/ferry/internal/datadir"
 	"github.com/ferrymq/ferry/internal/journal"
 	"github.com/ferrymq/ferry/internal/state"
+	"github.com/ferrymq/ferry/internal/wake"
 )
 
 // Options configures a node. Only Dir is required.
@@ -85,7 +86,8 @@ type Node struct {
 	rounds        atomic.Uint64
 	freeBytes     atomic.Uint64
 	checkpointDue atomic.Bool
-	wake, chores  chan struct{}
+	stopping      atomic.Bool
+	wake, chores  wake.Signal
 	tasks         chan func()
 	closing       chan struct{}
 	running       sync.WaitGroup
@@ -109,7 +111,7 @@ func Open(opts Options, host Host) (*Node, error) {
 	}
 	n := &Node{
 		Log: opts.Log, opts: opts, host: host, dir: dir,
-		wake: make(chan struct{}, 1), chores: make(chan struct{}, 1), tasks: make(chan func()),
+		wake: wake.New(), chores: wake.New(), tasks: make(chan func()),
 		closing: make(chan struct{}), failed: make(chan struct{}),
 	}
 	keeper := newKeeper(n)
@@ -268,6 +270,9 @@ func (n *Node) Err() error {
 		return nil
 	}
 }
+
+// BeginStop limits how much longer the node waits for room on a full disk.
+func (n *Node) BeginStop() { n.stopping.Store(true) }
 
 // Close commits what is waiting, saves the state and releases the directory. A
 // failed node saves nothing, and returns its failure.

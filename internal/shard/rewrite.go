@@ -12,13 +12,16 @@ const (
 	// scanCost is how many bytes a rewrite must free for each pointer that it
 	// scans, so that a large index is not scanned again for every small gain.
 	scanCost = 64
+	// One rewrite has its pointers in memory, and needs room for its copies.
+	passPointers = 1 << 16
+	passSegments = 16
 )
 
 // victims returns the segments worth rewriting: those that have been mostly dead
 // for long enough that no consumer seems about to finish them off.
 func (k *keeper) victims() map[uint64]bool {
 	since, victims := map[uint64]int{}, map[uint64]bool{}
-	var gain, pointers int64
+	var gain, pointers, chosen int64
 	for id, use := range k.live {
 		pointers += use.Pointers
 		if id >= k.replay.Segment || use.Bytes > int64(k.opts.SegmentSize/3) {
@@ -33,33 +36,39 @@ func (k *keeper) victims() map[uint64]bool {
 		if !known {
 			first = k.ticks
 		}
-		if since[id] = first; k.low || k.ticks-first >= rewriteTicks {
-			victims[id] = true
-			gain += size - use.Bytes
+		since[id] = first
+		if !k.low && k.ticks-first < rewriteTicks {
+			continue
+		}
+		gain += size - use.Bytes
+		if chosen < passPointers && len(victims) < passSegments {
+			victims[id], chosen = true, chosen+use.Pointers
 		}
 	}
-	if k.sparseSince = since; gain < pointers*scanCost && !k.low {
+	k.sparseSince = since
+	if gain < pointers*scanCost && !k.low {
 		return nil
 	}
 	return victims
+}
+
+// payload is a live extent, with all of a shard's pointers to it.
+type payload struct {
+	journal.Extent
+	pointers []state.Pointer
 }
 
 // rewrite copies what is live in the victims to the end of the journal, grouped
 // by partition. The next checkpoint then finds them dead.
 func (k *keeper) rewrite(victims map[uint64]bool) error {
 	for _, s := range k.shards {
-		var step []state.Pointer
-		size := 0
-		err := s.Space.PointersInto(victims, func(p state.Pointer) (err error) {
-			step = append(step, p)
-			if size += int(p.Extent.Size); size >= stepBytes || len(step) == stepPointers {
-				err = k.move(s, step)
-				step, size = nil, 0
+		live, err := livePayloads(s.Space, victims)
+		for err == nil && len(live) > 0 {
+			n := 0
+			for size, pointers := 0, 0; n < len(live) && size < stepBytes && pointers < stepPointers; n++ {
+				size, pointers = size+int(live[n].Size), pointers+len(live[n].pointers)
 			}
-			return err
-		})
-		if err == nil && len(step) > 0 {
-			err = k.move(s, step)
+			err, live = k.move(s, live[:n]), live[n:]
 		}
 		if err != nil {
 			return err
@@ -68,18 +77,32 @@ func (k *keeper) rewrite(victims map[uint64]bool) error {
 	return nil
 }
 
+func livePayloads(space *state.Space, segments map[uint64]bool) (live []payload, err error) {
+	index := map[journal.Extent]int{}
+	err = space.PointersInto(segments, func(p state.Pointer) error {
+		i, seen := index[p.Extent]
+		if !seen {
+			i, index[p.Extent] = len(live), len(live)
+			live = append(live, payload{Extent: p.Extent})
+		}
+		live[i].pointers = append(live[i].pointers, p)
+		return nil
+	})
+	return live, err
+}
+
 // move copies payloads, syncs the copies, and only then points at them.
-func (k *keeper) move(s *Shard, pointers []state.Pointer) error {
+func (k *keeper) move(s *Shard, payloads []payload) error {
 	var frame journal.Frame
 	frame.Reset()
-	offsets := make([]int, len(pointers))
-	for i, p := range pointers {
-		payload := make([]byte, p.Extent.Size)
-		if err := k.journal.Read(p.Extent, payload); err != nil {
+	offsets := make([]int, len(payloads))
+	for i, p := range payloads {
+		data := make([]byte, p.Size)
+		if err := k.journal.Read(p.Extent, data); err != nil {
 			return err
 		}
 		frame.AddUints(itemPayload)
-		offsets[i] = frame.AddBytes(payload)
+		offsets[i] = frame.AddBytes(data)
 	}
 	return k.onLoop(func() error {
 		body, err := k.journal.Append(&frame)
@@ -94,9 +117,12 @@ func (k *keeper) move(s *Shard, pointers []state.Pointer) error {
 		if err := s.saveLocked(); err != nil {
 			return err
 		}
-		for i, p := range pointers {
-			if err := s.Space.Repoint(p, body.Slice(offsets[i], int(p.Extent.Size))); err != nil {
-				return err
+		for i, p := range payloads {
+			to := state.Claim{Extent: body.Slice(offsets[i], int(p.Size)), Others: uint32(len(p.pointers) - 1)}
+			for _, pointer := range p.pointers {
+				if err := s.Space.Repoint(pointer, to); err != nil {
+					return err
+				}
 			}
 		}
 		s.machine.Moved()

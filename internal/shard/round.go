@@ -93,8 +93,9 @@ func (s *Shard) takeInbox() []proposal {
 	}
 	taken, rest := s.inbox[:count], s.inbox[count:]
 	s.inbox, s.spare = append(s.spare, rest...), nil
-	if clear(rest); len(rest) > 0 {
-		signal(s.node.wake)
+	clear(rest)
+	if len(rest) > 0 {
+		s.node.wake.Notify()
 	}
 	return taken
 }
@@ -164,18 +165,24 @@ func (w *work) stored(frame journal.Position, body journal.Extent) error {
 // appendWhenThereIsRoom appends the round's frame. On a full disk it keeps
 // serving the housekeeper, whose work is what frees space.
 func (n *Node) appendWhenThereIsRoom() (journal.Position, journal.Extent, error) {
-	for {
+	const retryDelay, triesWhenStopping = 50 * time.Millisecond, 40
+	for triesLeft := triesWhenStopping; ; {
 		number := n.journal.End().Frame
 		body, err := n.journal.Append(&n.frame)
 		if !datadir.IsFull(err) {
 			n.appended, n.unsyncedBytes = n.appended+int(body.Size), n.unsyncedBytes+int(body.Size)
 			return journal.FrameAt(body, number), body, err
 		}
-		signal(n.chores)
+		if n.stopping.Load() {
+			if triesLeft--; triesLeft == 0 {
+				return journal.Position{}, body, err
+			}
+		}
+		n.chores.Notify()
 		select {
 		case task := <-n.tasks:
 			task()
-		case <-time.After(50 * time.Millisecond):
+		case <-time.After(retryDelay):
 		case <-n.closing:
 			return journal.Position{}, body, err
 		case <-n.failed:

@@ -91,7 +91,7 @@ func (s *Shard) Propose(c Command, done Done) {
 	}
 	n.mu.Unlock()
 	if stopped == nil {
-		signal(n.wake)
+		n.wake.Notify()
 	} else if done != nil {
 		go done(nil, stopped) // the caller may hold a lock that done needs
 	}
@@ -174,11 +174,4 @@ func (s *Shard) apply(proposals []proposal) error {
 	clear(proposals)
 	s.node.results, s.spare = results, proposals[:0]
 	return nil
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

@@ -61,7 +61,8 @@ func Moderate(conn net.Conn, work Work) *Moderator {
 
 func (m *Moderator) Read(p []byte) (int, error) {
 	if m.turns > 0 {
-		if m.work.AwaitPublishes(); m.controls.hasData() {
+		m.work.AwaitPublishes()
+		if m.controls.hasData() {
 			m.controls.sleep(pause)
 			m.turns++
 		} else {
@@ -85,7 +86,8 @@ func (m *Moderator) Read(p []byte) (int, error) {
 }
 
 func (m *Moderator) stop() {
-	if m.patience = min(2*m.patience, maxPatience); m.turns > provenTurns {
+	m.patience = min(2*m.patience, maxPatience)
+	if m.turns > provenTurns {
 		m.patience = minPatience
 	}
 	m.controls.mute(false)

@@ -7,26 +7,35 @@ import (
 	"github.com/ferrymq/ferry/internal/journal"
 )
 
-// Pointer is a key of the Pointers table, with the extent that its value starts with.
+// Pointer is a key of the Pointers table, with the claim that its value starts with.
 //
 // Nothing else may point into the journal. That lets space be counted and
 // rewritten here, without knowing what the payloads are.
 type Pointer struct {
-	Key    []byte
-	Extent journal.Extent
+	Key []byte
+	Claim
 }
 
-// AppendExtent starts the value of a pointer.
-func AppendExtent(b []byte, e journal.Extent) []byte {
-	return codec.AppendUints(b, e.Segment, uint64(e.Offset), uint64(e.Size))
+// Claim is one pointer's hold on an extent.
+type Claim struct {
+	journal.Extent
+	// Others is how many more pointers shared the extent when this one was made.
+	Others uint32
 }
 
-// ReadExtent reads the start of a pointer's value.
-func ReadExtent(r *codec.Reader) journal.Extent {
-	return journal.Extent{Segment: r.Uint(), Offset: uint32(r.Uint()), Size: uint32(r.Uint())}
+// AppendClaim starts the value of a pointer.
+func AppendClaim(b []byte, c Claim) []byte {
+	return codec.AppendUints(b, c.Segment, uint64(c.Offset), uint64(c.Size), uint64(c.Others))
 }
 
-// Use is what points into one segment. An extent counts once for each pointer to it.
+// ReadClaim reads the start of a pointer's value.
+func ReadClaim(r *codec.Reader) Claim {
+	return Claim{journal.Extent{Segment: r.Uint(), Offset: uint32(r.Uint()), Size: uint32(r.Uint())}, uint32(r.Uint())}
+}
+
+// Use is what points into one segment. Pointers is exact. Bytes gives each pointer
+// its share of an extent, so it is too low once some of the sharers have gone,
+// until a rewrite shares the extent anew.
 type Use struct{ Bytes, Pointers int64 }
 
 type usage struct {
@@ -35,18 +44,18 @@ type usage struct {
 }
 
 // Hold counts a new pointer, which keeps its segment alive.
-func (s *Space) Hold(e journal.Extent) { s.count(e, 1) }
+func (s *Space) Hold(c Claim) { s.count(c, 1) }
 
 // Release undoes Hold.
-func (s *Space) Release(e journal.Extent) { s.count(e, -1) }
+func (s *Space) Release(c Claim) { s.count(c, -1) }
 
-func (s *Space) count(e journal.Extent, sign int64) {
-	u := s.usage[e.Segment]
+func (s *Space) count(c Claim, sign int64) {
+	u := s.usage[c.Segment]
 	if u == nil {
 		u = &usage{}
-		s.usage[e.Segment] = u
+		s.usage[c.Segment] = u
 	}
-	u.Bytes += sign * int64(e.Size)
+	u.Bytes += sign * int64(c.Size/(c.Others+1))
 	u.Pointers += sign
 	u.dirty = true
 }
@@ -83,8 +92,8 @@ func (s *Space) loadUsage() error {
 func (s *Space) PointersInto(segments map[uint64]bool, visit func(Pointer) error) error {
 	return s.Scan(Pointers, nil, nil, func(key, value []byte) error {
 		r := codec.Reader{Rest: value}
-		if e := ReadExtent(&r); segments[e.Segment] {
-			return visit(Pointer{slices.Clone(key), e})
+		if c := ReadClaim(&r); segments[c.Segment] {
+			return visit(Pointer{slices.Clone(key), c})
 		}
 		return r.Err
 	})
@@ -92,11 +101,11 @@ func (s *Space) PointersInto(segments map[uint64]bool, visit func(Pointer) error
 
 // Repoint moves a pointer to a copy of its payload, unless it has changed or
 // gone. The space must have had no other writes since its last Commit.
-func (s *Space) Repoint(p Pointer, to journal.Extent) error {
+func (s *Space) Repoint(p Pointer, to Claim) error {
 	value, err := s.Get(Pointers, p.Key)
-	if r := (codec.Reader{Rest: value}); value != nil && ReadExtent(&r) == p.Extent {
-		s.Set(Pointers, p.Key, append(AppendExtent(nil, to), r.Rest...))
-		s.Release(p.Extent)
+	if r := (codec.Reader{Rest: value}); value != nil && ReadClaim(&r) == p.Claim {
+		s.Set(Pointers, p.Key, append(AppendClaim(nil, to), r.Rest...))
+		s.Release(p.Claim)
 		s.Hold(to)
 	}
 	return err

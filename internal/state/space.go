@@ -16,7 +16,7 @@ type Table byte
 const (
 	Progress   Table = 'a' // how far the shard, or the node, has come
 	Usage      Table = 'g' // segment -> bytes that the shard points at
-	Pointers   Table = 'p' // values that start with an extent; see Pointer
+	Pointers   Table = 'p' // values that start with a claim; see Pointer
 	Queues     Table = 'q' // queue id -> delivery state
 	Mail       Table = 'o' // other shard -> outbox and inbox counters
 	Settings   Table = 'C'

@@ -21,19 +21,20 @@ type verdict struct {
 	shift uint64
 }
 
-// assignTags reports whether the channel is still open. If so, and the parcel will
-// be sent, it gives the messages delivery tags and returns the first.
-func (ch *channel) assignTags(p *parcel, willSend bool) (first uint64, open bool) {
+// assignTags gives a parcel's messages delivery tags and returns the first, or
+// zero if the channel has closed.
+func (ch *channel) assignTags(p *parcel) (first uint64) {
 	ch.conn.mu.Lock()
 	defer ch.conn.mu.Unlock()
-	if ch.closed || !willSend {
-		return 0, !ch.closed
+	if ch.closed {
+		return 0
 	}
 	first = ch.lastTag + 1
-	if ch.lastTag += p.Span.Len(); !p.AutoAck {
+	ch.lastTag += p.Span.Len()
+	if !p.AutoAck {
 		ch.unacked.Put(runs.Of(first, p.Span.Len()), holder{p.Consumer, p.Span.Start - first})
 	}
-	return first, true
+	return first
 }
 
 // judge handles basic.ack, basic.nack and basic.reject.
@@ -59,7 +60,9 @@ func (ch *channel) judge(m wire.Method, args *wire.Args) error {
 		tags.Start = 0
 	}
 	ch.verdicts = ch.takeUnacked(ch.verdicts, tags, v)
-	ch.touch()
+	if !ch.inTx {
+		ch.touch()
+	}
 	return nil
 }
 
@@ -94,13 +97,6 @@ func pass(verdicts []verdict) {
 	}
 }
 
-func (ch *channel) requeueAll() {
-	ch.conn.mu.Lock()
-	verdicts := ch.takeUnacked(nil, runs.Everything, broker.Requeue)
-	ch.conn.mu.Unlock()
-	pass(verdicts)
-}
-
 func (ch *channel) recoverAsync(args *wire.Args) error {
 	requeue := args.Bits().Has(0)
 	if err := complete(args); err != nil {
@@ -108,7 +104,10 @@ func (ch *channel) recoverAsync(args *wire.Args) error {
 	} else if !requeue {
 		return refuse(wire.NotImplemented, "requeue=false")
 	}
-	ch.requeueAll()
+	ch.conn.mu.Lock()
+	verdicts := ch.takeUnacked(nil, runs.Everything, broker.Requeue)
+	ch.conn.mu.Unlock()
+	pass(verdicts)
 	return nil
 }
 

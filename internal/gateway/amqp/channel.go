@@ -2,6 +2,8 @@ package amqp
 
 import (
 	"errors"
+	"maps"
+	"slices"
 
 	"github.com/ferrymq/ferry/internal/broker"
 	"github.com/ferrymq/ferry/internal/gateway/amqp/wire"
@@ -24,6 +26,7 @@ type channel struct {
 	shared    broker.Credit
 	replies   *subscription
 	inTx      bool
+	txSize    int
 	returns   []byte // frames that wait for the commit
 
 	// Guarded by conn.mu.
@@ -147,14 +150,13 @@ func (ch *channel) answer(err error, noWait bool, m wire.Method, args ...any) er
 
 // touch notes that the channel has gathered something to flush.
 func (ch *channel) touch() {
-	if !ch.touched && !ch.inTx {
+	if !ch.touched {
 		ch.touched = true
 		ch.conn.touched = append(ch.conn.touched, ch)
 	}
 }
 
-// flush passes on publishes before verdicts: a client that republishes a message
-// and then acknowledges it should not have the second stored without the first.
+// flush passes on what has gathered. A transaction never has it called.
 func (ch *channel) flush() {
 	ch.touched = false
 	ch.publisher.Flush()
@@ -201,25 +203,22 @@ func (ch *channel) forget() {
 // close ends the channel with all that it published and acknowledged durable.
 func (ch *channel) close() error {
 	ch.conn.catchUp()
-	return errors.Join(ch.release(), ch.conn.session.Sync())
+	return errors.Join(ch.conn.session.Release(ch.end(nil)), ch.conn.session.Sync())
 }
 
-// release cancels the channel's consumers and requeues what it has not acknowledged.
-func (ch *channel) release() (err error) {
+// end marks the channel closed, and appends the consumers that must be released.
+func (ch *channel) end(consumers []*broker.Consumer) []*broker.Consumer {
 	ch.abandonTx()
 	ch.endContent()
 	ch.conn.mu.Lock()
-	ch.closed = true
-	subscriptions := ch.subscriptions
-	ch.subscriptions = nil
-	ch.conn.mu.Unlock()
-	// All are cancelled first, so that none is handed what another gives back.
-	for _, s := range subscriptions {
-		err = errors.Join(err, s.consumer.Cancel())
+	defer ch.conn.mu.Unlock()
+	holders := map[*broker.Consumer]struct{}{}
+	for _, s := range ch.subscriptions {
+		holders[s.consumer] = struct{}{}
 	}
-	for _, s := range subscriptions {
-		s.consumer.Release()
+	for run := range ch.unacked.All() {
+		holders[run.Value.consumer] = struct{}{}
 	}
-	ch.requeueAll()
-	return err
+	ch.closed, ch.subscriptions, ch.unacked = true, nil, runs.Map[holder]{}
+	return slices.AppendSeq(consumers, maps.Keys(holders))
 }

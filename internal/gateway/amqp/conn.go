@@ -12,6 +12,7 @@ import (
 	"github.com/ferrymq/ferry/internal/broker"
 	"github.com/ferrymq/ferry/internal/gateway/amqp/wire"
 	"github.com/ferrymq/ferry/internal/socket"
+	"github.com/ferrymq/ferry/internal/wake"
 )
 
 // closeTimeout is how long a closing connection waits for its client.
@@ -41,7 +42,7 @@ type conn struct {
 	channels   map[uint16]*channel
 	recent     *channel   // spares most frames the map
 	touched    []*channel // those with something to flush
-	assembling int        // bytes of incomplete bodies
+	unfinished int        // bytes of incomplete bodies and open transactions
 
 	mu          sync.Mutex
 	out         output
@@ -52,7 +53,7 @@ func newConn(s *Server, socket net.Conn) *conn {
 	c := &conn{
 		server: s, socket: socket, log: s.log.With("client", socket.RemoteAddr().String()),
 		in: input{source: socket, limit: handshakeFrameMax}, channels: map[uint16]*channel{},
-		out: output{wake: make(chan struct{}, 1), drained: make(chan struct{}, 1)},
+		out: output{wake: wake.New(), progress: wake.New()},
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	_ = socket.SetReadDeadline(time.Now().Add(handshakeTimeout)) // fails only on a closed socket, as would a read
@@ -76,23 +77,26 @@ func (c *conn) serve() {
 	c.mu.Unlock()
 	c.release()
 	c.sayGoodbye(err)
-	c.out.finish(&c.mu)
+	c.finishOutput()
 	writing.Wait()
+	if errors.Is(err, errClientClosed) {
+		c.awaitHangUp() // some clients go on writing after their close
+	}
 	_ = c.socket.Close() // nothing is left to send
 }
 
 // read handles frames until the connection must end, and returns why.
 func (c *conn) read() error {
 	var f wire.Frame
-	c.in.source = socket.Moderate(c.socket, c.session)
+	c.in.source = socket.Moderate(c.socket, storing{c.session, &c.pulse})
 	for {
 		ok, err := c.in.next(&f)
 		if ok {
 			err = c.handle(&f)
 		} else if err == nil {
 			c.flush()
-			c.awaitRoom()
 			c.pulse.listening()
+			c.awaitRoom()
 			err = c.in.fill()
 			c.pulse.heard()
 		}
@@ -122,13 +126,11 @@ func (c *conn) handle(f *wire.Frame) error {
 }
 
 func (c *conn) handleConnectionMethod(f *wire.Frame) error {
-	switch m, args := f.Method(); m {
+	switch m, _ := f.Method(); m {
 	case wire.ConnectionClose:
 		return errClientClosed
 	case wire.ConnectionUpdateSecret:
-		if _, err := c.server.broker.Login(c.user.Name, string(args.LongBytes())); err != nil {
-			return blame(m, refuse(wire.NotAllowed, "New secret was refused by one of the backends"))
-		}
+		// It renews a token that expires. A password does not, so there is nothing to do.
 		c.send(0, wire.ConnectionUpdateSecretOk)
 		return nil
 	default:
@@ -157,11 +159,11 @@ func (c *conn) release() {
 		return
 	}
 	c.catchUp()
-	var err error
+	var consumers []*broker.Consumer
 	for _, ch := range c.channels {
-		err = errors.Join(err, ch.release())
+		consumers = ch.end(consumers)
 	}
-	if err = errors.Join(err, c.session.Close(), c.session.Sync()); err != nil {
+	if err := errors.Join(c.session.Release(consumers), c.session.Close(), c.session.Sync()); err != nil {
 		c.log.Warn("the connection was not cleanly released", "error", err)
 	}
 }
@@ -194,7 +196,7 @@ func (c *conn) awaitCloseOk() {
 	for f := (wire.Frame{}); ; {
 		if err := c.in.await(&f); err != nil {
 			if _, garbled := errors.AsType[*exception](err); garbled {
-				_, _ = io.Copy(io.Discard, c.socket) // until the client hangs up, or the deadline
+				c.awaitHangUp()
 			}
 			return
 		}
@@ -207,6 +209,9 @@ func (c *conn) awaitCloseOk() {
 		}
 	}
 }
+
+// awaitHangUp reads until the client closes the socket, or the deadline passes.
+func (c *conn) awaitHangUp() { _, _ = io.Copy(io.Discard, c.socket) }
 
 // interrupt makes the reader end the connection, from any goroutine.
 func (c *conn) interrupt(cause error) {

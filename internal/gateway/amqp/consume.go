@@ -30,10 +30,12 @@ func (s *subscription) Cancelled() {
 	ch, c := s.channel, s.channel.conn
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if s.cancelled = true; ch.subscriptions[s.tag] != s {
+	s.cancelled = true
+	if ch.subscriptions[s.tag] != s {
 		return
 	}
-	if delete(ch.subscriptions, s.tag); c.client.hearsCancel {
+	delete(ch.subscriptions, s.tag)
+	if c.client.hearsCancel {
 		c.out.queue(wire.AppendMethod(c.out.frames, ch.id, wire.BasicCancel, s.tag, true))
 	}
 }
@@ -82,7 +84,7 @@ func (ch *channel) consumeReplies(s *subscription, opts broker.ConsumerOptions) 
 		return refuse(wire.PreconditionFailed, "reply consumer already set")
 	}
 	if s.consumer, err = ch.conn.session.ConsumeReplies(s); err == nil {
-		ch.replies, ch.publisher.ReplyTo = s, s.consumer.QueueName()
+		ch.replies, ch.publisher.ReplyTo = s, s.consumer.QueueName
 	}
 	return err
 }
@@ -97,8 +99,7 @@ func (ch *channel) cancel(args *wire.Args) error {
 		if s == ch.replies {
 			ch.replies, ch.publisher.ReplyTo = nil, ""
 		}
-		err = s.consumer.Cancel()
-		s.consumer.HandOver()
+		err = ch.conn.session.Cancel(s.consumer)
 	}
 	return ch.answer(err, noWait, wire.BasicCancelOk, tag)
 }
@@ -115,6 +116,7 @@ func (ch *channel) get(args *wire.Args) error {
 	}
 	ch.conn.mu.Lock()
 	defer ch.conn.mu.Unlock()
+	ch.conn.out.gets++
 	ch.conn.out.queueParcel(parcel{channel: ch, Got: got})
 	return nil
 }

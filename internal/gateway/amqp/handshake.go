@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ferrymq/ferry/internal/broker"
 	"github.com/ferrymq/ferry/internal/field"
 	"github.com/ferrymq/ferry/internal/gateway/amqp/wire"
 	"github.com/ferrymq/ferry/internal/version"
@@ -25,6 +26,10 @@ const (
 	minFrame         = 4096
 	heartbeatSeconds = 60
 )
+
+// compatibleVersion is the RabbitMQ whose behaviour Ferry has. Clients parse the
+// version property to choose among features.
+const compatibleVersion = "4.2.0"
 
 var serverProperties = sync.OnceValue(func() field.Table {
 	var capabilities field.Table
@@ -42,7 +47,8 @@ var serverProperties = sync.OnceValue(func() field.Table {
 		Append("information", field.String("A message broker for RabbitMQ clients")).
 		Append("platform", field.String(runtime.Version())).
 		Append("product", field.String("Ferry")).
-		Append("version", field.String(version.String()))
+		Append("version", field.String(compatibleVersion)).
+		Append("ferry_version", field.String(version.String()))
 })
 
 // clientTraits is what a client's properties say about how to treat it.
@@ -91,7 +97,7 @@ func (c *conn) greet() error {
 		c.out.queue(append(c.out.frames, wire.ProtocolHeader...))
 		return fmt.Errorf("the client does not speak AMQP 0-9-1: it began with %q", header)
 	}
-	c.send(0, wire.ConnectionStart, uint8(0), uint8(9), serverProperties(), wire.LongString("PLAIN AMQPLAIN"), wire.LongString("en_US"))
+	c.send(0, wire.ConnectionStart, uint8(0), uint8(9), serverProperties(), wire.LongString("PLAIN AMQPLAIN ANONYMOUS"), wire.LongString("en_US"))
 	return nil
 }
 
@@ -133,6 +139,8 @@ func (c *conn) login() error {
 		}
 	case "AMQPLAIN":
 		name, secret = string(field.Table(response).Get("LOGIN").Data), string(field.Table(response).Get("PASSWORD").Data)
+	case "ANONYMOUS":
+		name, secret = broker.Guest, broker.Guest
 	default:
 		return refuse(wire.CommandInvalid, "unknown authentication mechanism '%s'", mechanism)
 	}
@@ -161,7 +169,8 @@ func (c *conn) tune() error {
 	}
 	// Some clients forget that frame_max includes the framing, so it bounds the payload.
 	c.channelMax, c.frameMax, c.in.limit = int(channels), int(frame), int(frame)
-	if c.pulse.heard(); heartbeat > 0 {
+	c.pulse.heard()
+	if heartbeat > 0 {
 		c.beat(time.Duration(heartbeat) * time.Second)
 	}
 	return nil

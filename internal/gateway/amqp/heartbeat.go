@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ferrymq/ferry/internal/broker"
 	"github.com/ferrymq/ferry/internal/gateway/amqp/wire"
 )
 
@@ -12,7 +13,7 @@ import (
 const silentBeats = 4
 
 // pulse counts how long the reader has listened in vain. Time that the reader
-// spends not reading, because of back-pressure, is not held against the client.
+// spends waiting for the broker is not held against the client.
 type pulse struct {
 	missed  atomic.Int32 // negative while the reader is busy
 	stopped atomic.Bool
@@ -21,6 +22,18 @@ type pulse struct {
 func (p *pulse) listening() { p.missed.Store(0) }
 func (p *pulse) heard()     { p.missed.Store(-1) }
 func (p *pulse) stop()      { p.stopped.Store(true) }
+
+// storing is a session whose waits for the disk are not held against the client.
+type storing struct {
+	*broker.Session
+	pulse *pulse
+}
+
+func (s storing) AwaitPublishes() {
+	s.pulse.heard()
+	defer s.pulse.listening()
+	s.Session.AwaitPublishes()
+}
 
 // beat sends a heartbeat every half interval, and ends a connection gone silent.
 func (c *conn) beat(interval time.Duration) {

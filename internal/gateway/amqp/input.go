@@ -51,7 +51,8 @@ func (in *input) fill() error {
 	kept := copy(in.buf, in.unread)
 	n, err := in.source.Read(in.buf[kept:])
 	in.unread, in.filled = in.buf[:kept+n], kept+n == size
-	if in.smallReads++; kept+n > smallestBuffer/2 {
+	in.smallReads++
+	if kept+n > smallestBuffer/2 {
 		in.smallReads = 0
 	}
 	if n > 0 {

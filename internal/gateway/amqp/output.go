@@ -1,25 +1,25 @@
 package amqp
 
 import (
-	"sync"
-
 	"github.com/ferrymq/ferry/internal/broker"
 	"github.com/ferrymq/ferry/internal/gateway/amqp/wire"
+	"github.com/ferrymq/ferry/internal/wake"
 )
 
 const (
 	// A client that asks and does not read stops being read, once this much waits for it.
-	backlogBytes   = 8 << 20
-	backlogParcels = 1 << 16
+	backlogBytes = 8 << 20
+	backlogGets  = 1 << 16
 )
 
 // output is what waits for the writer, in order. It is guarded by conn.mu.
 type output struct {
 	frames   []byte
 	parcels  []parcel
+	gets     int // the parcels that no consumer's window bounds
 	finished bool
 
-	wake, drained chan struct{}
+	wake, progress wake.Signal
 }
 
 // parcel is messages to send after frames[:after].
@@ -30,32 +30,25 @@ type parcel struct {
 	broker.Got
 }
 
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
 // queue takes back the frames, with more appended.
 func (o *output) queue(frames []byte) {
 	if !o.finished {
 		o.frames = frames
-		signal(o.wake)
+		o.wake.Notify()
 	}
 }
 
 func (o *output) queueParcel(p parcel) {
 	p.after = len(o.frames)
 	o.parcels = append(o.parcels, p)
-	signal(o.wake)
+	o.wake.Notify()
 }
 
-func (o *output) finish(mu *sync.Mutex) {
-	mu.Lock()
-	defer mu.Unlock()
-	o.finished = true
-	signal(o.wake)
+func (c *conn) finishOutput() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.out.finished = true
+	c.out.wake.Notify()
 }
 
 // send queues a method.
@@ -68,13 +61,14 @@ func (c *conn) send(channel uint16, m wire.Method, args ...any) {
 func (c *conn) awaitRoom() {
 	for {
 		c.mu.Lock()
-		full := len(c.out.frames) > backlogBytes || len(c.out.parcels) > backlogParcels
+		full := len(c.out.frames) > backlogBytes || c.out.gets > backlogGets
 		c.mu.Unlock()
 		if !full {
 			return
 		}
 		select {
-		case <-c.out.drained:
+		case <-c.out.progress:
+			c.pulse.listening() // a client that reads is alive
 		case <-c.ctx.Done():
 			return
 		}

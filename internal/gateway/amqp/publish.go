@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"cmp"
 	"encoding/binary"
 
 	pool "github.com/libp2p/go-buffer-pool"
@@ -53,17 +54,18 @@ func (ch *channel) handleContent(f *wire.Frame) error {
 		pool.Put(outgrown)
 	}
 	in.body = append(in.body, f.Payload...)
-	if ch.conn.assembling += len(f.Payload); ch.conn.assembling > ch.conn.gatherLimit() {
-		return refuse(wire.PreconditionFailed, "the connection's unfinished messages exceed %d bytes", ch.conn.gatherLimit())
-	} else if len(in.body) < in.size {
-		return nil
+	ch.conn.unfinished += len(f.Payload)
+	if len(in.body) < in.size {
+		return ch.conn.checkUnfinished()
 	}
 	return ch.publish(in.body)
 }
 
-// gatherLimit bounds a connection's unfinished messages, and each transaction.
-func (c *conn) gatherLimit() int {
-	return 2 * max(c.server.broker.MaxMessageSize(), broker.DefaultMaxMessageSize)
+func (c *conn) checkUnfinished() error {
+	if limit := 2 * max(c.server.broker.MaxMessageSize(), broker.DefaultMaxMessageSize); c.unfinished > limit {
+		return refuse(wire.PreconditionFailed, "the connection's unfinished messages and transactions exceed %d bytes", limit)
+	}
+	return nil
 }
 
 func (ch *channel) handleContentHeader(f *wire.Frame) error {
@@ -87,7 +89,7 @@ func (ch *channel) handleContentHeader(f *wire.Frame) error {
 
 func (ch *channel) endContent() {
 	in := &ch.incoming
-	ch.conn.assembling -= len(in.body)
+	ch.conn.unfinished -= len(in.body)
 	pool.Put(in.body)
 	in.expect, in.body = 0, nil
 }
@@ -99,10 +101,11 @@ func (ch *channel) publish(body []byte) error {
 		ch.giveBack(&m)
 	}
 	ch.endContent()
-	ch.touch()
-	if ch.inTx && ch.publisher.Gathered()+len(ch.returns) > ch.conn.gatherLimit() {
-		return refuse(wire.PreconditionFailed, "the transaction exceeds %d bytes", ch.conn.gatherLimit())
+	if ch.inTx {
+		ch.weighTx()
+		return cmp.Or(err, ch.conn.checkUnfinished())
 	}
+	ch.touch()
 	return err
 }
 

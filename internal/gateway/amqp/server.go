@@ -49,7 +49,8 @@ func (s *Server) accept() {
 		}
 		c := newConn(s, socket)
 		s.mu.Lock()
-		if s.conns[c] = struct{}{}; s.closing {
+		s.conns[c] = struct{}{}
+		if s.closing {
 			c.Evict(shutdownReason)
 		}
 		s.mu.Unlock()

@@ -1,6 +1,8 @@
 package amqp
 
 import (
+	"errors"
+
 	"github.com/ferrymq/ferry/internal/broker"
 	"github.com/ferrymq/ferry/internal/gateway/amqp/wire"
 )
@@ -28,9 +30,20 @@ func (ch *channel) commit(args *wire.Args) error {
 	for i, v := range ch.verdicts {
 		settlements[i] = v.Settlement
 	}
-	ch.verdicts = nil
+	err := ch.publisher.Commit(settlements)
+	if errors.Is(err, broker.ErrAbandoned) {
+		return err
+	}
 	ch.sendReturns()
-	return ch.answer(ch.publisher.Commit(settlements), false, wire.TxCommitOk)
+	ch.verdicts = nil
+	ch.weighTx()
+	return ch.answer(err, false, wire.TxCommitOk)
+}
+
+// weighTx keeps the connection's count of unfinished bytes up to date.
+func (ch *channel) weighTx() {
+	size := ch.publisher.Gathered() + len(ch.returns)
+	ch.conn.unfinished, ch.txSize = ch.conn.unfinished+size-ch.txSize, size
 }
 
 func (ch *channel) rollback(args *wire.Args) error {
@@ -50,4 +63,5 @@ func (ch *channel) abandonTx() {
 		ch.unacked.Put(shift(v.Messages, -v.shift), holder{v.Consumer, v.shift})
 	}
 	ch.verdicts, ch.returns = nil, nil
+	ch.weighTx()
 }

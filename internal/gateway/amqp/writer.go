@@ -26,7 +26,10 @@ type writer struct {
 	buf    []byte
 	pieces net.Buffers // what precedes buf[cut:]: parts of buf, and bodies in the reader's batch
 	cut    int
-	failed bool // the socket has, so nothing more is encoded
+	// Once anything has failed, nothing more is delivered. The parcels are returned
+	// at the end, when the connection's consumers can no longer be given them again.
+	failed, socketFailed bool
+	unsent               []parcel
 }
 
 var writeBuffers = sync.Pool{New: func() any { return new(make([]byte, 0, writeBytes+2*largePayload)) }}
@@ -40,9 +43,8 @@ func (c *conn) write() {
 		c.mu.Lock()
 		frames, c.out.frames = c.out.frames, frames[:0]
 		parcels, c.out.parcels = c.out.parcels, parcels[:0]
-		finished = c.out.finished
+		finished, c.out.gets = c.out.finished, 0
 		c.mu.Unlock()
-		signal(c.out.drained)
 		if len(parcels) == 0 {
 			w.buf = frames
 			w.flush()
@@ -50,9 +52,13 @@ func (c *conn) write() {
 			w.sendParcels(frames, parcels)
 		}
 		w.buf = nil
-		if clear(parcels); cap(frames) > writeBytes {
+		clear(parcels)
+		if cap(frames) > writeBytes {
 			frames = nil
 		}
+	}
+	for _, p := range w.unsent {
+		p.Settle(p.Span.Range, broker.Requeue)
 	}
 }
 
@@ -65,12 +71,9 @@ func (w *writer) sendParcels(frames []byte, parcels []parcel) {
 		p := &parcels[i]
 		w.buf, sent = append(w.buf, frames[sent:p.after]...), p.after
 		if err := w.sendParcel(p); err != nil {
-			w.log.Error("cannot read a message", "queue", p.QueueName(), "error", err)
+			w.log.Error("cannot read a message", "queue", p.QueueName, "error", err)
 			w.interrupt(blame(0, err))
-			w.mu.Lock()
-			p.channel.closed = true // or later messages would overtake this one
-			w.mu.Unlock()
-			p.Settle(p.Span.Range, broker.Requeue)
+			w.failed, w.unsent = true, append(w.unsent, *p)
 		}
 		if len(w.pieces) > 0 {
 			w.flush() // before the reader moves on
@@ -83,34 +86,36 @@ func (w *writer) sendParcels(frames []byte, parcels []parcel) {
 
 func (w *writer) flush() {
 	var err error
-	if rest := w.buf[w.cut:]; !w.failed && len(w.pieces) > 0 {
+	if rest := w.buf[w.cut:]; !w.socketFailed && len(w.pieces) > 0 {
 		pieces := append(w.pieces, rest)
 		_, err = pieces.WriteTo(w.socket)
-	} else if !w.failed && len(rest) > 0 {
+	} else if !w.socketFailed && len(rest) > 0 {
 		_, err = w.socket.Write(rest)
 	}
+	w.out.progress.Notify()
 	clear(w.pieces)
-	if w.buf, w.pieces, w.cut = w.buf[:0], w.pieces[:0], 0; err != nil {
-		w.failed = true
+	w.buf, w.pieces, w.cut = w.buf[:0], w.pieces[:0], 0
+	if err != nil {
+		w.failed, w.socketFailed = true, true
 		w.interrupt(fmt.Errorf("cannot write to the client: %w", err))
 	}
 }
 
 func (w *writer) sendParcel(p *parcel) error {
+	if w.failed {
+		w.unsent = append(w.unsent, *p)
+		return nil
+	}
 	ch := p.channel
-	err := w.reader.Open(&p.Span)
-	gone := errors.Is(err, broker.ErrQueueGone)
-	if err != nil && !gone {
+	if err := w.reader.Open(&p.Span); errors.Is(err, broker.ErrQueueGone) {
+		w.skip(p)
+		return nil
+	} else if err != nil {
 		return err
 	}
-	tag, open := ch.assignTags(p, !gone && !w.failed)
-	if !open || gone || w.failed {
-		if open && p.subscription == nil {
-			w.buf = wire.AppendMethod(w.buf, ch.id, wire.BasicGetEmpty, "")
-		}
-		if !w.failed || p.subscription == nil { // a subscriber is about to be released, and would only be given them again
-			p.Settle(p.Span.Range, broker.Requeue)
-		}
+	tag := ch.assignTags(p)
+	if tag == 0 {
+		p.Settle(p.Span.Range, broker.Requeue)
 		return nil
 	}
 	// Before the write, or the client could close on a message that it has, and
@@ -131,11 +136,22 @@ func (w *writer) sendParcel(p *parcel) error {
 	return nil
 }
 
+// skip gives up messages that have gone with their queue.
+func (w *writer) skip(p *parcel) {
+	p.Settle(p.Span.Range, broker.Ack)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if p.subscription == nil && !p.channel.closed {
+		w.buf = wire.AppendMethod(w.buf, p.channel.id, wire.BasicGetEmpty, "")
+	}
+}
+
 func (w *writer) appendContent(channel uint16, properties, body []byte) {
 	w.buf = wire.AppendContentHeader(w.buf, channel, len(body), properties)
 	for len(body) > 0 {
 		n := min(len(body), w.frameMax-wire.FrameOverhead)
-		if w.buf = wire.AppendFrameStart(w.buf, wire.FrameBody, channel, n); n < largePayload {
+		w.buf = wire.AppendFrameStart(w.buf, wire.FrameBody, channel, n)
+		if n < largePayload {
 			w.buf = append(w.buf, body[:n]...)
 		} else {
 			w.pieces, w.cut = append(w.pieces, w.buf[w.cut:], body[:n]), len(w.buf)

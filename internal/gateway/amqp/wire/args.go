@@ -83,7 +83,8 @@ var zeros [8]byte
 
 func (a *Args) take(n uint32) []byte {
 	if uint64(n) > uint64(len(a.rest)) {
-		if a.rest = nil; a.err == nil {
+		a.rest = nil
+		if a.err == nil {
 			a.err = errTruncated
 		}
 		return zeros[:min(n, 8)]
