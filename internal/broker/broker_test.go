@@ -1,9 +1,14 @@
 package broker
 
 import (
+	"slices"
+	"strconv"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/ferrymq/ferry/internal/fault"
+	"github.com/ferrymq/ferry/internal/field"
 	"github.com/ferrymq/ferry/internal/message"
 )
 
@@ -34,5 +39,55 @@ func TestGeneratedAdministratorTakesOverNoAccount(t *testing.T) {
 	generated, err := f.broker.Login(name, secret)
 	if f.must(err); !generated.IsAdministrator() || f.broker.catalog.User(defaultAdmin).IsAdministrator() {
 		t.Fatalf("made %+v, and %s is now %+v", generated, defaultAdmin, f.broker.catalog.User(defaultAdmin))
+	}
+}
+
+func TestKeptDeadLettersWaitForARouteAndFillTheirQueue(t *testing.T) {
+	f := newFixture(t)
+	f.declare(Queue{Name: "q", Durable: true, Arguments: field.Table{}.
+		Append(argDeadLetterExchange, field.String("")).Append(argDeadLetterKey, field.String("dead")).
+		Append(argDeadLetterStrategy, field.String("at-least-once")).Append(argOverflow, field.String("reject-publish")).
+		Append(argMessageTTL, field.Int(0)).Append(argMaxLength, field.Int(3))})
+	var accepted []string
+	for i := 0; i < 1000 && len(accepted) == i; i++ {
+		f.publish("", "q", 0, strconv.Itoa(i))
+		if c := f.flush(); c.Refused.Len() == 0 {
+			accepted = append(accepted, strconv.Itoa(i))
+		}
+	}
+	if len(accepted) == 1000 {
+		t.Fatal("dead letters with no route never filled the queue")
+	}
+	f.declare(Queue{Name: "dead", Durable: true, Arguments: field.Table{}.
+		Append(argMaxLength, field.Int(1)).Append(argOverflow, field.String("reject-publish"))})
+	f.must(attached(f.broker.catalog.Queue("/", "q")).state.AwaitDoomed())
+	if got := f.drain("dead"); !slices.Equal(got, accepted) {
+		t.Fatalf("dead letters are %q, want %q", got, accepted)
+	}
+}
+
+func TestReadersShareAHugeMessage(t *testing.T) {
+	f := newFixture(t)
+	f.opts.Storage.Tick, f.opts.Storage.SegmentSize = time.Hour, 4<<20 // or a rewrite could move it between the reads
+	f.restart()
+	var bodies [][]byte
+	names := []string{"a", "on the other shard", "b"}
+	for _, name := range names {
+		f.declare(Queue{Name: name, Durable: true})
+		f.must(f.Bind(Binding{Source: "amq.fanout", Destination: name}))
+	}
+	f.publish("amq.fanout", "", 0, strings.Repeat("x", 3<<20))
+	f.flush()
+	for _, name := range []string{"a", "b"} {
+		got, err := f.Get(name, false)
+		f.must(err)
+		var r Reader
+		var m message.Message
+		f.must(r.Open(&got.Span))
+		f.must(r.Next(&m))
+		bodies = append(bodies, m.Body)
+	}
+	if len(bodies[0]) != 3<<20 || &bodies[0][0] != &bodies[1][0] {
+		t.Fatal("each reader has a copy of its own")
 	}
 }

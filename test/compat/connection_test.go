@@ -64,6 +64,7 @@ func TestLogin(t *testing.T) {
 		"plain, wrong password":    {"PLAIN", "\x00guest\x00wrong", false},
 		"plain, empty password":    {"PLAIN", "\x00guest\x00", false},
 		"plain, unknown user":      {"PLAIN", "\x00nobody\x00guest", false},
+		"anonymous":                {"ANONYMOUS", "", true},
 		"amqplain":                 {"AMQPLAIN", user + password("guest"), true},
 		"amqplain, wrong password": {"AMQPLAIN", user + password("wrong"), false},
 	} {
@@ -228,7 +229,7 @@ func TestAccessRequest(t *testing.T) {
 func TestUpdateSecret(t *testing.T) {
 	t.Parallel()
 	w := openWire(t, usualTuning)
-	w.send(0, updateSecret, longString("guest"), "renewal")
+	w.send(0, updateSecret, longString("any token"), "renewal")
 	w.expect(updateSecretOk)
 }
 
@@ -239,4 +240,15 @@ func TestLongReplyTextIsCut(t *testing.T) {
 	want := noQueue(name)
 	want.Text = want.Text[:252] + "..."
 	c.refused(errOf(c.passive(name)), want)
+}
+
+func TestClientMayWriteAfterItsClose(t *testing.T) {
+	t.Parallel()
+	w := openWire(t, usualTuning)
+	w.send(0, connectionClose, uint16(200), "bye", method(0))
+	w.expect(connectionCloseOk)
+	for range 3 { // a closed socket would refuse the second
+		w.write(publishFrame("q"), contentHeader(0, 0))
+		time.Sleep(20 * time.Millisecond)
+	}
 }

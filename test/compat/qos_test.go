@@ -110,3 +110,14 @@ func TestPrefetchSizeIsNotImplemented(t *testing.T) {
 	w.send(1, basicQos, uint32(1024), uint16(1), noBits)
 	w.refused(notImplemented("prefetch_size!=0 (1024)"))
 }
+
+func TestAutoAckWaitsForRoomInTheChannelsPrefetch(t *testing.T) {
+	t.Parallel()
+	c := connect(t)
+	must(t, c.Qos(1, 0, true))
+	held := c.consume(c.queueWith("held")).want("held")
+	automatic := c.subscribe(c.queueWith("a", "b"), true, nil)
+	automatic.wantNothing()
+	must(t, held.Ack(false))
+	automatic.want("a", "b")
+}

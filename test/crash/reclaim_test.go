@@ -1,9 +1,11 @@
 package crash
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	amqp "github.com/rabbitmq/amqp091-go"
 )
 
 func TestAFewUnackedMessagesDoNotPinTheDisk(t *testing.T) {
@@ -37,4 +39,25 @@ func TestAFewUnackedMessagesDoNotPinTheDisk(t *testing.T) {
 			boot(t, n.disk.synced()).drain("q", append(stuck, []byte("later"))...)
 		})
 	}
+}
+
+func TestStuckMessagesThatManyQueuesShareDoNotPinTheDisk(t *testing.T) {
+	n := boot(t, vfs.NewCrashableMem())
+	n.declare("busy", nil)
+	for i := range 60 {
+		name := fmt.Sprint("copy ", i)
+		n.declare(name, nil)
+		succeed(t, n.ch.QueueBind(name, "", "amq.fanout", false, nil))
+	}
+	stuck, passing := numbered("stuck", 10, 500), numbered("passing", 20, 4000)
+	for _, b := range stuck {
+		succeed(t, n.ch.Publish("amq.fanout", "", false, false, amqp.Publishing{Body: b}))
+		n.publish("busy", passing...)
+	}
+	_, err := n.ch.QueuePurge("busy", false)
+	succeed(t, err)
+	eventually(t, "the space returns", func() bool { return n.disk.used(journalDir) <= 3*segmentSize })
+	after := boot(t, n.disk.synced())
+	after.drain("copy 0", stuck...)
+	after.drain("copy 59", stuck...)
 }

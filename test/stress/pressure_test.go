@@ -56,10 +56,7 @@ func TestConsumerThatNeverReadsDelaysNoOther(t *testing.T) {
 		c.declare(name, true, nil)
 		check(t, c.QueueBind(name, "", "amq.fanout", false, nil))
 	}
-	tcp, err := net.Dial("tcp", address)
-	check(t, err)
-	check(t, tcp.(*net.TCPConn).SetReadBuffer(64<<10))
-	socket := &deafSocket{Conn: tcp}
+	socket := dialDeaf(t, address)
 	stalled := open(t, socket)
 	stalled.consume("stalled", "")
 	socket.deaf.Lock()
