@@ -24,6 +24,14 @@ func AppendUints(b []byte, values ...uint64) []byte {
 	return b
 }
 
+// Bool returns 1 for true and 0 for false.
+func Bool(b bool) uint64 {
+	if b {
+		return 1
+	}
+	return 0
+}
+
 // AppendBytes appends data with its length.
 func AppendBytes(b, data []byte) []byte {
 	return append(binary.AppendUvarint(b, uint64(len(data))), data...)

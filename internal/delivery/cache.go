@@ -101,7 +101,9 @@ func (c *Cache) borrowHuge(from *journal.Journal, at journal.Extent) (record.Bat
 	c.mu.Unlock()
 	b.load.Do(func() {
 		b.data = pool.Get(int(at.Size))
-		b.err = readBatch(from, at, b.data)
+		if b.err = from.Read(at, b.data); b.err == nil {
+			b.err = checkBatch(from, at, b.data)
+		}
 	})
 	return b.data, b, b.err
 }
@@ -115,10 +117,7 @@ func (b *hugeBatch) Release() {
 	}
 }
 
-func readBatch(from *journal.Journal, at journal.Extent, buf []byte) error {
-	if err := from.Read(at, buf); err != nil {
-		return err
-	}
+func checkBatch(from *journal.Journal, at journal.Extent, buf []byte) error {
 	if err := record.Check(buf); err != nil {
 		return from.Damaged(at, err)
 	}

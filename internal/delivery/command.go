@@ -11,7 +11,7 @@ import (
 
 // The commands, each a varint followed by its fields. These numbers are stored.
 const (
-	opPublish  = 1  // stamp and body bytes (8 bytes each), TTL + 1, flags, count, (queue, lane)..., batch
+	opPublish  = 1  // stamp and body bytes (8 bytes each), TTL + 1, forced, count, (queue, lane)..., batch
 	opCreate   = 2  // queue, Settings
 	opDrop     = 3  // queue
 	opSettle   = 4  // queue, start, length

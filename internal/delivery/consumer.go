@@ -45,10 +45,13 @@ type Consumer struct {
 // to read gets no more, whatever its prefetch.
 const window = 1 << 20
 
-// weight is about what n of an entry's messages take on the wire.
-func weight(e *partition.Entry, n uint64) int {
+// weight is about what n of an entry's messages take on the wire. A span has a
+// least weight, since each costs memory while it waits.
+func weight(e *partition.Entry, n uint64) int { return max(int(n)*wireSize(e), window/64) }
+
+func wireSize(e *partition.Entry) int {
 	const overhead = 128
-	return int(n * (uint64(e.Extent.Size)/e.Len() + overhead))
+	return int(uint64(e.Size)/e.Len()) + overhead
 }
 
 // Consume subscribes a sink. Deliveries begin with Resume.
@@ -105,7 +108,7 @@ func (c *Consumer) credit(n uint64, e *partition.Entry) uint64 {
 	if c.unsent >= window {
 		return 0
 	}
-	n = min(n, uint64((window-c.unsent)/weight(e, 1)+1))
+	n = min(n, uint64((window-c.unsent)/wireSize(e)+1))
 	if limit := uint64(c.Prefetch); limit > 0 {
 		n = min(n, limit-min(limit, c.held.Len()))
 	}

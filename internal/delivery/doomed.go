@@ -45,7 +45,7 @@ func (q *Queue) doom(d Doomed) {
 	}
 }
 
-// TakeDoomed returns the longest doomed, up to about a window's weight, ready to
+// TakeDoomed returns the longest doomed, up to about a window of them, ready to
 // be read, and says whether more remain.
 func (q *Queue) TakeDoomed() (taken []Doomed, more bool) {
 	q.machine.shard.Lock()
@@ -58,7 +58,7 @@ func (q *Queue) TakeDoomed() (taken []Doomed, more bool) {
 			e := q.lane(run.Start).log.Find(run.Start)
 			span := Span{Range: run.Clip(e.Range), queue: q, batch: e.Extent, skip: int(run.Start - e.Start)}
 			taken = append(taken, Doomed{Span: span, Cause: d.Cause})
-			load += weight(e, span.Len())
+			load += int(span.Len()) * wireSize(e)
 			q.doomedCount -= min(q.doomedCount, span.Len())
 			d.Start = span.End
 			if !d.Empty() {

@@ -33,6 +33,9 @@ func (q *Queue) hasExpired(e *partition.Entry) bool {
 // expire removes expired messages from the head of each lane, and sets the timer
 // for the next. It reports false if it had to leave some for the timer.
 func (q *Queue) expire() (swept bool) {
+	if !q.mortal && q.settings.MessageTTL == Unlimited {
+		return true // without reading the index
+	}
 	for rest, budget := runs.Everything, sweepStep; ; {
 		e, part := q.head(rest)
 		switch {

@@ -30,10 +30,8 @@ const (
 	recordSlack = 256
 )
 
-const (
-	publishFixed = 1 + 8 + 8
-	flagForced   = 1
-)
+// publishFixed is the size of the fields that are filled in last.
+const publishFixed = 1 + 8 + 8
 
 // Target is where a publication goes.
 type Target struct {
@@ -64,12 +62,8 @@ func (m *Machine) NewPublication(targets []Target, ttl int64, forced bool) *Publ
 	p.Machine, p.Targets, p.TTL = m, append(p.Targets[:0], targets...), ttl
 	p.Numbers, p.bodyBytes = p.Numbers[:0], 0
 	p.users.Store(1)
-	var flags uint64
-	if forced {
-		flags = flagForced
-	}
 	buf := append(append(p.Buf[:0], opPublish), make([]byte, publishFixed-1)...)
-	buf = codec.AppendUints(buf, uint64(ttl-partition.NoTTL), flags, uint64(len(targets)))
+	buf = codec.AppendUints(buf, uint64(ttl-partition.NoTTL), codec.Bool(forced), uint64(len(targets)))
 	for _, t := range targets {
 		buf = codec.AppendUints(buf, t.Queue, uint64(t.Lane))
 	}

@@ -28,6 +28,7 @@ type Queue struct {
 	lanes     []*lane // nil until used
 	open      runs.Set
 	openBytes uint64
+	mortal    bool // whether any open message may have a time to live of its own
 	returns   runs.Map[uint32]
 
 	leader
@@ -139,7 +140,7 @@ func (m *Machine) applyPublish(r *reader, outcome *Outcome) (*Outcome, error) {
 	e := partition.Entry{Stamp: int64(binary.LittleEndian.Uint64(r.Rest)), Bytes: binary.LittleEndian.Uint64(r.Rest[8:])}
 	r.Rest = r.Rest[publishFixed-1:]
 	e.TTL = int64(r.Uint()) + partition.NoTTL
-	forced, count := r.Uint()&flagForced != 0, r.Count()
+	forced, count := r.Uint() != 0, r.Count()
 	targets := r.Reader
 	for range 2 * count {
 		r.Uint()
@@ -162,6 +163,7 @@ func (m *Machine) applyPublish(r *reader, outcome *Outcome) (*Outcome, error) {
 		stored := q.lane(lane<<laneShift).log.Append(e, batch.Count())
 		q.open.Add(stored)
 		q.openBytes += e.Bytes
+		q.mortal = q.mortal || e.TTL != partition.NoTTL
 		q.touch()
 		if m.leading {
 			outcome = q.arrive(stored, e.Bytes, forced, outcome)
@@ -207,6 +209,7 @@ func (q *Queue) applySettle(r runs.Range) {
 	q.returned.Delete(r)
 	q.touch()
 	if q.open.Len() == 0 {
+		q.mortal = false
 		q.forgetWindows()
 	}
 }
@@ -224,11 +227,11 @@ func (q *Queue) forgetWindows() {
 	}
 }
 
-// A stored queue is its settings, its open bytes, then three lists, each ended by
+// A stored queue is its settings, its open bytes, mortal, then three lists, each ended by
 // a zero: lanes (1, next, mark), open runs (length, gap from the last) and
 // returns (length, start, times).
 func (q *Queue) save() {
-	b := codec.AppendUints(codec.AppendBytes(q.machine.scratch[:0], q.encoded), q.openBytes)
+	b := codec.AppendUints(codec.AppendBytes(q.machine.scratch[:0], q.encoded), q.openBytes, codec.Bool(q.mortal))
 	for l := range q.eachLane {
 		l.log.Save()
 		b = codec.AppendUints(b, 1, l.log.Next(), l.mark)
@@ -251,7 +254,7 @@ func (q *Queue) decode(value []byte) error {
 	if err := q.setSettings(r.Bytes()); err != nil {
 		return err
 	}
-	q.openBytes = r.Uint()
+	q.openBytes, q.mortal = r.Uint(), r.Uint() != 0
 	for r.Uint() != 0 {
 		next := r.Uint()
 		*q.lane(next) = lane{log: partition.Open(q.machine.shard.Space, q.ID, next), mark: r.Uint()}

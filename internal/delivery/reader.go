@@ -33,16 +33,21 @@ func (s Span) From(position uint64) Span {
 	return s
 }
 
+// readAhead is how much is read at once, while small batches are wanted in the
+// order that they lie in.
+const readAhead = 8 << 10
+
 // Reader reads the messages of spans. It keeps the last batch, which the next
 // span is likely to continue. The zero Reader is ready for use.
 type Reader struct {
-	journal *journal.Journal
-	at      journal.Extent
-	batch   record.Batch // in buf, or under lease
-	buf     []byte
-	lease   lease
-	records record.Cursor
-	index   int // of the next record
+	journal  *journal.Journal
+	at       journal.Extent
+	batch    record.Batch // in buf, or under lease
+	buf      []byte
+	buffered journal.Extent // what buf holds
+	lease    lease
+	records  record.Cursor
+	index    int // of the next record
 }
 
 // Open positions the reader at a span's first message. It returns ErrClosed if
@@ -94,16 +99,25 @@ func (r *Reader) fetch(m *Machine, at journal.Extent) (err error) {
 		r.batch, r.lease, err = m.cache.borrowHuge(r.journal, at)
 		return err
 	}
-	r.buf = slices.Grow(r.buf[:0], int(at.Size))[:at.Size]
-	r.batch = r.buf
-	return readBatch(r.journal, at, r.buf)
+	if !r.buffered.Contains(at) {
+		size := int(at.Size)
+		if near := r.buffered.Slice(0, int(r.buffered.Size)+readAhead/2); near.Contains(at) {
+			size = max(size, readAhead)
+		}
+		r.buf = slices.Grow(r.buf[:0], size)[:size]
+		if r.buffered, err = r.journal.ReadAhead(at, r.buf); err != nil {
+			return err
+		}
+	}
+	r.batch = r.buf[at.Offset-r.buffered.Offset:][:at.Size]
+	return checkBatch(r.journal, at, r.batch)
 }
 
 func (r *Reader) forget() {
 	if r.lease != nil {
 		r.lease.Release()
 	}
-	*r = Reader{buf: r.buf}
+	*r = Reader{buf: r.buf, buffered: r.buffered}
 }
 
 // locate finds a message's batch anew, after a rewrite has moved it.

@@ -3,6 +3,7 @@ package journal
 import (
 	"encoding/binary"
 	"hash/crc32"
+	"slices"
 )
 
 // A frame's header, little-endian, followed by its body and padding to alignment:
@@ -91,7 +92,7 @@ func (f *Frame) AddBytes(data []byte) (offset int) {
 	if len(data) < largePart {
 		f.small = append(f.small, data...)
 	} else {
-		f.parts = append(f.parts, f.small[f.cut:], data)
+		f.parts = slices.AppendSeq(append(f.parts, f.small[f.cut:]), slices.Chunk(data, writebackStep))
 		f.cut = len(f.small)
 	}
 	f.size += len(data)

@@ -33,6 +33,11 @@ func (e Extent) Slice(from, size int) Extent {
 	return Extent{e.Segment, e.Offset + uint32(from), uint32(size)}
 }
 
+// Contains reports whether all of part lies in e.
+func (e Extent) Contains(part Extent) bool {
+	return part.Segment == e.Segment && part.Offset >= e.Offset && part.Offset+part.Size <= e.Offset+e.Size
+}
+
 // Position is where a frame starts, and its number.
 type Position struct {
 	Segment uint64
@@ -100,6 +105,7 @@ func (j *Journal) Append(f *Frame) (Extent, error) {
 	body := Extent{j.end.Segment, j.end.Offset + frameHeaderSize, uint32(f.size)}
 	j.end.Offset += uint32(size)
 	j.end.Frame++
+	j.active.appendedTo.Store(at)
 	if at > j.active.size/2 {
 		j.prepareNext()
 	}
@@ -135,6 +141,13 @@ func (j *Journal) roll() error {
 
 // Read fills buf, which has the extent's size.
 func (j *Journal) Read(e Extent, buf []byte) error {
+	_, err := j.ReadAhead(e, buf)
+	return err
+}
+
+// ReadAhead reads an extent and whatever follows it that fits in buf and will never
+// change. It returns the extent that it has read.
+func (j *Journal) ReadAhead(e Extent, buf []byte) (Extent, error) {
 	j.mu.RLock()
 	s := j.segments[e.Segment]
 	if s != nil {
@@ -143,12 +156,16 @@ func (j *Journal) Read(e Extent, buf []byte) error {
 	}
 	j.mu.RUnlock()
 	if s == nil {
-		return ErrGone
+		return Extent{}, ErrGone
 	}
-	if _, err := s.file.ReadAt(buf, int64(e.Offset)); err != nil {
-		return j.Damaged(e, err)
+	if end := s.appendedTo.Load(); end != 0 {
+		buf = buf[:max(int64(e.Size), min(int64(len(buf)), end-int64(e.Offset)))]
 	}
-	return nil
+	n, err := s.file.ReadAt(buf, int64(e.Offset))
+	if n < int(e.Size) {
+		return Extent{}, j.Damaged(e, err)
+	}
+	return e.Slice(0, n), nil
 }
 
 // Damaged returns the error for bad bytes at e, which names file and position.

@@ -68,6 +68,21 @@ func TestRecoveryReturnsAPrefixWithEverySyncedFrame(t *testing.T) {
 	})
 }
 
+// What lies past the last frame will change, and in a reused file may look valid.
+func TestReadAheadStopsAtTheLastFrame(t *testing.T) {
+	files := vfs.NewMem()
+	j, _, err := reopen(files, Beginning, 0)
+	succeed(t, err)
+	first, err := add(j, payload(1, 10))
+	succeed(t, err)
+	second, err := add(j, payload(2, 10))
+	succeed(t, err)
+	got, err := j.ReadAhead(first, make([]byte, 4096))
+	if succeed(t, err); !got.Contains(second) || got.Offset+got.Size != second.Offset+second.Size {
+		t.Fatalf("read %+v from a journal that ends with %+v", got, second)
+	}
+}
+
 func TestARemovedSegmentIsGoneEvenWhileItsFileIsKept(t *testing.T) {
 	j, _, err := reopen(vfs.NewMem(), Beginning, 0)
 	succeed(t, err)

@@ -155,6 +155,7 @@ func (j *Journal) cut(tail []*segment, durable uint64) error {
 		}
 	}
 	j.active, j.synced = tail[0], j.end.Frame-1
+	j.active.appendedTo.Store(int64(j.end.Offset))
 	if len(tail) > 1 {
 		j.next = make(chan prepared, 1)
 		j.next <- prepared{segment: tail[1]}

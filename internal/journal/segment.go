@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -36,6 +37,8 @@ type segment struct {
 	path    string
 	file    vfs.File
 	readers sync.WaitGroup
+	// appendedTo is where the frames end, or zero if this run will add none.
+	appendedTo atomic.Int64
 
 	// Known only for segments that were appended to or replayed.
 	salt     uint64

@@ -10,7 +10,7 @@ import (
 )
 
 // checkpointCommands bounds, with the segment size, the replay after a crash.
-const checkpointCommands = 200_000
+const checkpointCommands = 100_000
 
 // maxPending is how many writes a shard may keep in memory before it saves.
 const maxPending = 4096

@@ -21,9 +21,10 @@ import (
 
 // Store is the database.
 type Store struct {
-	db    *pebble.DB
-	files *files
-	fail  func(error)
+	db          *pebble.DB
+	files       *files
+	fail        func(error)
+	compactions scheduler
 
 	flushed <-chan struct{} // by the last Flush
 
@@ -50,9 +51,10 @@ func Open(dir *datadir.Dir, log *slog.Logger, fail func(error)) (*Store, error) 
 		FormatMajorVersion:          pebble.FormatValueSeparation,
 		DisableWAL:                  true,
 		MemTableSize:                2 << 20,
-		MemTableStopWritesThreshold: 8,
+		MemTableStopWritesThreshold: 6,
 		CacheSize:                   8 << 20,
-		L0CompactionThreshold:       8,
+		L0CompactionThreshold:       16,
+		LBaseMaxBytes:               8 << 20, // each flush spans many queues, so all of this level is rewritten often
 		L0StopWritesThreshold:       1000,
 		Logger:                      logger{log, s.halt},
 		EventListener: &pebble.EventListener{
@@ -65,6 +67,7 @@ func Open(dir *datadir.Dir, log *slog.Logger, fail func(error)) (*Store, error) 
 			DataCorruption: func(info pebble.DataCorruptionInfo) { fail(corrupt(&info)) },
 		},
 	}
+	opts.Experimental.CompactionScheduler = &s.compactions
 	opts.Experimental.DisableIngestAsFlushable = func() bool { return true }
 	err = s.unlessHalted(func() (err error) {
 		s.db, err = pebble.Open(path, opts)
@@ -113,8 +116,11 @@ func (s *Store) unlessHalted(call func() error) error {
 	}
 }
 
-// Trust says that the state has been found to agree with the journal.
-func (s *Store) Trust() error { return s.files.trust() }
+// Trust says, once, that the state has been found to agree with the journal.
+func (s *Store) Trust() error {
+	s.compactions.Done() // the slot starts out taken
+	return s.files.trust()
+}
 
 // Flush starts making everything committed durable, and closes the channel when
 // it is. Wait for LastFlush first: on a full disk, flushes that pile up block Commit.
