@@ -198,7 +198,7 @@ func (j *Journal) Size(id uint64) (int64, error) {
 // Close closes the files without syncing.
 func (j *Journal) Close() error {
 	if j.syncing != 0 {
-		<-j.syncDone
+		_ = j.FinishSync(<-j.syncDone) // nothing will be acknowledged on its strength
 	}
 	all := slices.Collect(maps.Values(j.segments))
 	if j.next != nil {

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
@@ -107,6 +108,23 @@ func TestAnyFailedSyncIsReportedAndNeitherPanicsNorHangs(t *testing.T) {
 			if store.Close() == nil { // which has a sync of its own
 				return
 			}
+		}
+	}
+}
+
+func TestCompactionsWaitForRecoveryAndThenRun(t *testing.T) {
+	store, space := openSpace(t, vfs.NewMem())
+	defer func() { succeed(t, store.Close()) }()
+	for range 40 {
+		flush(t, store, space, "value")
+	}
+	if n := store.db.Metrics().Compact.Count; n > 0 {
+		t.Fatalf("%d compactions ran before the state was trusted", n)
+	}
+	succeed(t, store.Trust())
+	for deadline := time.Now().Add(30 * time.Second); store.db.Metrics().Compact.Count < 2; {
+		if flush(t, store, space, "value"); time.Now().After(deadline) {
+			t.Fatal("compactions did not keep running")
 		}
 	}
 }
