@@ -96,9 +96,14 @@ func (b *Broker) Failed() <-chan struct{} { return b.node.Failed() }
 // Err returns why the broker stopped itself, or nil.
 func (b *Broker) Err() error { return b.node.Err() }
 
-// BeginStop says that sessions are about to be closed. If the disk is too full to
-// record that, the broker fails after a moment instead of waiting for room.
-func (b *Broker) BeginStop() { b.node.BeginStop() }
+// BeginStop says that sessions are about to be closed, and ends deliveries. If the
+// disk is too full to record the closing, the broker fails instead of waiting for room.
+func (b *Broker) BeginStop() {
+	b.node.BeginStop()
+	for _, m := range b.machines {
+		m.Pause()
+	}
+}
 
 // Close stops the broker, once its sessions have been closed.
 func (b *Broker) Close() error {

@@ -91,3 +91,25 @@ func TestReadersShareAHugeMessage(t *testing.T) {
 		t.Fatal("each reader has a copy of its own")
 	}
 }
+
+func TestStoppingCostsNoDeliveryAndNoQueue(t *testing.T) {
+	f := newFixture(t)
+	f.declare(Queue{Name: "q", Durable: true, AutoDelete: true, Arguments: field.Table{}.Append(argDeliveryLimit, field.Int(0))})
+	f.publish("", "q", 0, "m")
+	f.flush()
+	var first, second spanList
+	var consumers []*Consumer
+	for _, sink := range []*spanList{&first, &second} {
+		c, err := f.Consume("q", sink, ConsumerOptions{}, nil)
+		f.must(err)
+		c.Resume()
+		consumers = append(consumers, c)
+	}
+	f.broker.BeginStop()
+	f.must(f.Release(consumers[:1]))
+	f.must(f.Release(consumers[1:]))
+	f.restart()
+	if got := f.drain("q"); len(first) != 1 || len(second) != 0 || len(got) != 1 {
+		t.Fatalf("the consumers got %d and %d spans, and %q was left", len(first), len(second), got)
+	}
+}

@@ -41,14 +41,16 @@ type Consumer struct {
 	willing    bool
 }
 
-// window bounds the weight of a consumer's unsent spans, so that one that is slow
-// to read gets no more, whatever its prefetch.
-const window = 1 << 20
+const (
+	// window bounds the weight of a consumer's unsent spans, so that one that is
+	// slow to read gets no more, whatever its prefetch.
+	window = 1 << 20
+	// backlogWeight is the least weight of a span from a backlog, which could
+	// otherwise fill every window with thousands of tiny spans at once.
+	backlogWeight = window / 64
+)
 
-// weight is about what n of an entry's messages take on the wire. A span has a
-// least weight, since each costs memory while it waits.
-func weight(e *partition.Entry, n uint64) int { return max(int(n)*wireSize(e), window/64) }
-
+// wireSize is about what one of an entry's messages takes on the wire.
 func wireSize(e *partition.Entry) int {
 	const overhead = 128
 	return int(uint64(e.Size)/e.Len()) + overhead
@@ -90,7 +92,7 @@ func (c *Consumer) Get() (span Span, left int, err error) {
 	q.lastUsed = q.machine.now()
 	if q.expire() && q.ready.Len() > 0 {
 		e, part := q.next()
-		span = q.lease(c, e, part.Prefix(1))
+		span = q.lease(c, e, part.Prefix(1), 0)
 		q.enforce()
 	}
 	return span, int(q.ready.Len()), nil
@@ -230,7 +232,7 @@ func (c *Consumer) Cancel() (closed bool) {
 	q.retractMarks()
 	q.lastUsed = q.machine.now()
 	q.watchIdleness()
-	closed = q.settings.AutoDelete && !q.closed
+	closed = q.settings.AutoDelete && !q.closed && !q.machine.paused
 	q.closed = q.closed || closed
 	return closed
 }

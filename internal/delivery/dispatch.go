@@ -10,24 +10,26 @@ import (
 // dispatch hands ready messages to consumers with credit. Those in fresh have
 // only just arrived, and are handed over however short their time to live.
 func (q *Queue) dispatch(fresh runs.Range) {
-	for len(q.willing) > 0 && q.ready.Len() > 0 {
-		e, part := q.next()
-		if !fresh.Clip(part).Empty() || !q.hasExpired(e) {
-			q.offer(q.willing[0], e, part)
-		} else if !q.expire() {
+	for len(q.willing) > 0 && q.ready.Len() > 0 && !q.machine.paused {
+		switch e, part := q.next(); {
+		case !fresh.Clip(part).Empty():
+			q.offer(q.willing[0], e, part, 0)
+		case !q.hasExpired(e):
+			q.offer(q.willing[0], e, part, backlogWeight)
+		case !q.expire():
 			return
 		}
 	}
 }
 
-func (q *Queue) offer(c *Consumer, e *partition.Entry, part runs.Range) {
+func (q *Queue) offer(c *Consumer, e *partition.Entry, part runs.Range, leastWeight int) {
 	n := c.credit(min(part.Len(), q.share()), e)
 	if n == 0 {
 		c.willing = false
 		q.willing = slices.Delete(q.willing, 0, 1)
 		return
 	}
-	c.sink.Deliver(q.lease(c, e, part.Prefix(n)))
+	c.sink.Deliver(q.lease(c, e, part.Prefix(n), leastWeight))
 	if len(q.willing) > 1 {
 		q.willing = slices.Delete(q.willing, 0, 1)
 		q.enlist(c)
@@ -72,7 +74,7 @@ func (q *Queue) next() (*partition.Entry, runs.Range) {
 
 // lease moves ready messages to a consumer. It may take fewer than part, so that
 // all have been delivered equally often.
-func (q *Queue) lease(c *Consumer, e *partition.Entry, part runs.Range) Span {
+func (q *Queue) lease(c *Consumer, e *partition.Entry, part runs.Range, leastWeight int) Span {
 	l := q.lane(part.Start)
 	span := Span{Range: part, Redelivered: part.Start < l.cursor, queue: q, batch: e.Extent, skip: int(part.Start - e.Start)}
 	if span.Redelivered {
@@ -80,9 +82,10 @@ func (q *Queue) lease(c *Consumer, e *partition.Entry, part runs.Range) Span {
 		span.Range, span.Returns = q.timesReturned(span.Range)
 	}
 	span.gate = q.passMark(l, span.Range)
-	span.weight = weight(e, span.Len())
+	span.weight = max(int(span.Len())*wireSize(e), leastWeight)
 	q.take(e, span.Range)
-	if q.fastTurns++; part.Start >= slowLane || q.fastTurns > 2 {
+	q.fastTurns++
+	if part.Start >= slowLane || q.fastTurns > 2 {
 		q.fastTurns = 0
 	}
 	c.hold(span, part.Len())
@@ -107,7 +110,7 @@ func (q *Queue) requeue(r runs.Range) {
 	for !r.Empty() {
 		part, times := q.timesReturned(r)
 		r.Start = part.End
-		if q.settings.CountReturns {
+		if q.settings.CountReturns && !q.machine.paused {
 			if q.settings.DeliveryLimit != Unlimited && int64(times) >= q.settings.DeliveryLimit {
 				q.kill(part, TooManyDeliveries)
 				continue

@@ -45,6 +45,7 @@ type Machine struct {
 	mail    map[shard.ID]*mailbox
 	unsaved []*Queue
 	leading bool
+	paused  bool
 	scratch []byte
 }
 
@@ -74,6 +75,15 @@ func (m *Machine) Lead() error {
 		q.lead()
 	}
 	return m.resendMail()
+}
+
+// Pause ends deliveries, because the node is about to send its consumers away.
+// That is no fault of their messages or queues: it counts towards no delivery
+// limit, and deletes no auto-delete queue.
+func (m *Machine) Pause() {
+	m.shard.Lock()
+	defer m.shard.Unlock()
+	m.paused = true
 }
 
 // Resign prepares for a clean stop, after the last consumer has gone.

@@ -15,6 +15,9 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	// The binary is built by a subprocess, so only this tells the test cache what it depends on.
+	_ "github.com/ferrymq/ferry/internal/cli"
 )
 
 // patience bounds every wait. Only a failing test uses it up.
