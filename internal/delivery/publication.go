@@ -15,10 +15,12 @@ import (
 )
 
 // A batch is the unit of reading too, so a consumer that wants one message reads
-// at most about this much.
+// at most about this much. A few large messages may share a longer one.
 const (
-	batchBytes    = 128 << 10
-	batchMessages = 4096
+	batchBytes     = 128 << 10
+	batchMessages  = 4096
+	fewMessages    = 8
+	longBatchBytes = 384 << 10
 )
 
 const (
@@ -82,7 +84,12 @@ func (p *Publication) Add(m *message.Message, number uint64) {
 }
 
 // IsFull reports whether further messages belong in a new publication.
-func (p *Publication) IsFull() bool { return len(p.Buf) >= batchBytes || p.Count() >= batchMessages }
+func (p *Publication) IsFull() bool {
+	if p.Count() < fewMessages {
+		return len(p.Buf) >= longBatchBytes
+	}
+	return len(p.Buf) >= batchBytes || p.Count() >= batchMessages
+}
 
 // Command completes the publication, at a steady time and a wall time in milliseconds.
 func (p *Publication) Command(steady, wall int64) []byte {

@@ -21,7 +21,7 @@ const (
 	// noteDelay is the longest that a Note waits for a round.
 	noteDelay = 5 * time.Millisecond
 	// entryBytes ends an entry, so that one shard's bulk cannot stall the others.
-	entryBytes = 1 << 20
+	entryBytes = 4 << 20
 )
 
 // work is one shard's part in a round.

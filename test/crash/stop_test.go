@@ -32,7 +32,7 @@ func TestCleanStopStoresWhatALowDiskHeldBack(t *testing.T) {
 	d := newDisk(vfs.NewCrashableMem(), 0)
 	d.leaveFree(64 << 20)
 	s, p := stoppable(t, d, func(s *broker.Storage) { s.SegmentSize, s.DiskFreeLimit = 1<<20, 1<<30 })
-	bodies := numbered("held", 40, 100<<10) // several rounds' worth
+	bodies := numbered("held", 70, 100<<10) // several rounds' worth
 	for _, b := range bodies {
 		succeed(t, p.ch.Publish("", "q", false, false, amqp.Publishing{Body: b}))
 	}

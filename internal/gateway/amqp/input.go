@@ -11,6 +11,7 @@ import (
 const (
 	smallestBuffer = 4 << 10
 	largestBuffer  = 256 << 10
+	leastFrames    = 16 // a buffer may grow past largestBuffer to hold this many
 	shrinkAfter    = 256
 )
 
@@ -41,7 +42,7 @@ func (in *input) next(f *wire.Frame) (ok bool, err error) {
 func (in *input) fill() error {
 	size := max(len(in.buf), smallestBuffer)
 	if in.filled {
-		size = min(4*size, largestBuffer)
+		size = max(size, min(4*size, max(largestBuffer, leastFrames*in.want)))
 	} else if in.smallReads >= shrinkAfter {
 		size = smallestBuffer
 	}
