@@ -273,3 +273,23 @@ func TestEmptyNameWithNoDeclaredQueue(t *testing.T) {
 		ch.refused(request(ch, ""), want)
 	}
 }
+
+func TestDeleteIsAnsweredBeforeItCancelsTheChannelsOwnConsumer(t *testing.T) {
+	t.Parallel()
+	const queueDelete, queueDeleteOk method = 50<<16 | 40, 50<<16 | 41
+	const consume, consumeOk, cancel method = 60<<16 | 20, 60<<16 | 21, 60<<16 | 30
+	q := connect(t).queue(nil)
+	w := startWire(t)
+	properties := sized(field("capabilities", 'F', sized(field("consumer_cancel_notify", 't', uint8(1)))))
+	w.send(0, connectionStartOk, properties, "PLAIN", longString(guestLogin), "en_US")
+	w.expect(connectionTune)
+	w.send(0, connectionTuneOk, usualTuning.ChannelMax, usualTuning.FrameMax, uint16(0))
+	w.send(0, connectionOpen, "/", "", noBits)
+	w.expect(connectionOpenOk)
+	w.openChannel(1)
+	w.send(1, consume, reserved, q, "tag", noBits, sized())
+	w.expect(consumeOk)
+	w.send(1, queueDelete, reserved, q, noBits)
+	w.expect(queueDeleteOk)
+	w.expect(cancel)
+}

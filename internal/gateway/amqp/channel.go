@@ -32,6 +32,8 @@ type channel struct {
 	// Guarded by conn.mu.
 	closed        bool
 	subscriptions map[string]*subscription
+	deleting      bool            // a queue.delete is under way
+	lateCancels   []*subscription // wait for its reply
 	lastTag       uint64
 	unacked       runs.Map[holder] // by delivery tag
 	confirms      confirms

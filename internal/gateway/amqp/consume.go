@@ -34,9 +34,30 @@ func (s *subscription) Cancelled() {
 	if ch.subscriptions[s.tag] != s {
 		return
 	}
+	if ch.deleting {
+		ch.lateCancels = append(ch.lateCancels, s)
+		return
+	}
 	delete(ch.subscriptions, s.tag)
 	if c.client.hearsCancel {
 		c.out.queue(wire.AppendMethod(c.out.frames, ch.id, wire.BasicCancel, s.tag, true))
+	}
+}
+
+// holdCancels keeps cancel notifications back until the returned call. A client
+// that deletes its own queue may close on the notification, and miss its reply.
+func (ch *channel) holdCancels() (release func()) {
+	ch.conn.mu.Lock()
+	defer ch.conn.mu.Unlock()
+	ch.deleting = true
+	return func() {
+		ch.conn.mu.Lock()
+		late := ch.lateCancels
+		ch.deleting, ch.lateCancels = false, nil
+		ch.conn.mu.Unlock()
+		for _, s := range late {
+			s.Cancelled()
+		}
 	}
 }
 

@@ -111,6 +111,7 @@ func (ch *channel) deleteQueue(args *wire.Args) error {
 		return err
 	}
 	ifUnused, ifEmpty, noWait := bits.Has(0), bits.Has(1), bits.Has(2)
+	defer ch.holdCancels()()
 	ready, err := ch.conn.session.DeleteQueue(name, ifUnused, ifEmpty)
 	return ch.answer(err, noWait, wire.QueueDeleteOk, uint32(ready))
 }
