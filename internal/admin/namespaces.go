@@ -2,8 +2,6 @@ package admin
 
 import (
 	"cmp"
-	"os"
-	"sync"
 
 	"github.com/ferrymq/ferry/internal/broker"
 )
@@ -23,14 +21,9 @@ type namespaceView struct {
 	Nodes     map[string]string `json:"cluster_state"`
 }
 
-var nodeName = sync.OnceValue(func() string {
-	host, _ := os.Hostname() // a name without it serves too
-	return "ferry@" + host
-})
-
 func viewNamespace(ns *broker.Namespace) namespaceView {
 	metadata := namespaceMetadata{ns.Description, ns.Tags, cmp.Or(ns.DefaultQueueType, "classic")}
-	return namespaceView{Name: ns.Name, namespaceMetadata: metadata, Metadata: metadata, Nodes: map[string]string{nodeName(): "running"}}
+	return namespaceView{Name: ns.Name, namespaceMetadata: metadata, Metadata: metadata, Nodes: map[string]string{broker.NodeName(): "running"}}
 }
 
 func listNamespaces(r *request) (any, error) {

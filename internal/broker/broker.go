@@ -13,6 +13,7 @@ import (
 	"cmp"
 	"errors"
 	"log/slog"
+	"os"
 	"sync"
 
 	"github.com/ferrymq/ferry/internal/catalog"
@@ -22,6 +23,12 @@ import (
 
 // DefaultMaxMessageSize is the largest body accepted, unless Options says otherwise.
 const DefaultMaxMessageSize = 128 << 20
+
+// NodeName returns the name by which clients and operators know this node.
+var NodeName = sync.OnceValue(func() string {
+	host, _ := os.Hostname() // a name without it serves too
+	return "ferry@" + host
+})
 
 // Storage is where and how a broker keeps its data.
 type Storage = shard.Options

@@ -35,11 +35,6 @@ type Settings struct {
 	AutoDelete       bool `cbor:",omitempty"`
 }
 
-// DefaultSettings is a queue with no limits.
-var DefaultSettings = Settings{
-	MessageTTL: Unlimited, IdleExpiry: Unlimited, MaxLength: Unlimited, MaxBytes: Unlimited, DeliveryLimit: Unlimited,
-}
-
 // Lane returns the lane of a message with that priority. Lane 0 is served first.
 func (s *Settings) Lane(priority uint8) uint8 {
 	const highestNormal = 4

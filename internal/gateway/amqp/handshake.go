@@ -39,10 +39,9 @@ var serverProperties = sync.OnceValue(func() field.Table {
 	} {
 		capabilities = capabilities.Append(name, field.Bool(true))
 	}
-	host, _ := os.Hostname() // a name without it serves too
 	return field.Table{}.
 		Append("capabilities", capabilities.Value()).
-		Append("cluster_name", field.String("ferry@"+host)).
+		Append("cluster_name", field.String(broker.NodeName())).
 		Append("copyright", field.String("The Ferry authors")).
 		Append("information", field.String("A message broker for RabbitMQ clients")).
 		Append("platform", field.String(runtime.Version())).
